@@ -1,0 +1,1 @@
+"""The Numba kernels. They trust their arguments: the modules above check and allocate."""

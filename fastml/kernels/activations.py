@@ -1,0 +1,65 @@
+"""Activations with their slopes, and dropout, on rows that are still in the cache."""
+
+import numpy as np
+
+from fastml.kernels.compiler import inline, routine
+from fastml.kernels.elementary import sigmoid, tanh
+from fastml.kernels.memory import Floats
+from fastml.kernels.product import Matrix
+from fastml.kernels.randomness import draw
+from fastml.kernels.vectors import (
+    Vector,
+    at_least,
+    clip,
+    fma,
+    keep_first,
+    lanes,
+    load,
+    splat,
+    store,
+    where,
+)
+
+ACTIVATIONS = ("identity", "relu", "sigmoid", "hard_sigmoid", "tanh", "silu")
+IDENTITY, RELU, SIGMOID, HARD_SIGMOID, TANH, SILU = range(len(ACTIVATIONS))
+
+
+@inline
+def _value_and_slope(kind: int, z: Vector) -> tuple[Vector, Vector]:
+    if kind == SILU:
+        gate = sigmoid(z)
+        value = z * gate
+        return value, fma(value, 1.0 - gate, gate)
+    if kind == SIGMOID:
+        value = sigmoid(z)
+        return value, value * (1.0 - value)
+    if kind == TANH:
+        value = tanh(z)
+        return value, fma(-value, value, 1.0)
+    if kind == HARD_SIGMOID:
+        return clip(fma(z, 1 / 6, 0.5), 0.0, 1.0), where(abs(z) < 3.0, splat(z, 1 / 6), 0.0)
+    if kind == RELU:
+        return at_least(z, 0.0), where(z > 0.0, splat(z, 1.0), 0.0)
+    return z, splat(z, 1.0)
+
+
+@routine
+def activate(kind: int, values: Matrix, rows: int, units: int, slopes: Floats) -> None:
+    """In place. `slopes` gets the derivatives, unless it is null. Padding becomes zero."""
+    for unit in range(0, units, lanes(slopes)):
+        for row in range(rows):
+            cell = row * values.step + unit
+            value, slope = _value_and_slope(kind, load(values.data + cell))
+            store(values.data + cell, keep_first(value, units - unit))
+            if slopes:
+                store(slopes + cell, keep_first(slope, units - unit))
+
+
+@routine
+def drop(values: Floats, slopes: Floats, units: int, rate: float, key: int) -> None:
+    """Silence each unit of one row with probability `rate`, and scale the others up."""
+    threshold, gain = np.int64(rate * 2.0**63), 1.0 / (1.0 - rate)
+    for unit in range(units):
+        factor = gain if draw(key, unit) >= threshold else 0.0
+        values[unit] *= factor
+        slopes[unit] *= factor

@@ -1,0 +1,31 @@
+"""Matrix transposition, a square of vectors at a time."""
+
+from numba import types
+
+from fastml.kernels.compiler import routine
+from fastml.kernels.primitives import I64, Site, Value, primitive
+from fastml.kernels.product import Matrix
+from fastml.kernels.vectors import emit_load, emit_shuffle, emit_store, lanes, vector_of
+
+
+@primitive(types.void)
+def _transpose_square(site: Site, out: Value, out_step: Value, source: Value, step: Value) -> None:
+    builder, kind = site.builder, site.llvm_type(vector_of(site.types[0]))
+    size, half = kind.count, kind.count // 2
+    starts = [builder.gep(source, [builder.mul(step, I64(r))]) for r in range(size)]
+    rows = [emit_load(builder, start, kind) for start in starts]
+    zips = [[start + i // 2 + i % 2 * size for i in range(size)] for start in (0, half)]
+    for _ in range(half.bit_length()):  # log₂ rounds of interleaving make a transpose
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [emit_shuffle(builder, *pair, picks) for pair in pairs for picks in zips]
+    for r, row in enumerate(rows):
+        emit_store(builder, builder.gep(out, [builder.mul(out_step, I64(r))]), row)
+
+
+@routine
+def transpose(out: Matrix, source: Matrix, rows: int, columns: int) -> None:
+    """out = sourceᵀ. Both sizes are rounded up to whole vectors."""
+    for column in range(0, columns, lanes(out.data)):
+        for row in range(0, rows, lanes(out.data)):
+            corner = source.data + (row * source.step + column)
+            _transpose_square(out.data + (column * out.step + row), out.step, corner, source.step)

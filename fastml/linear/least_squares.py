@@ -1,0 +1,126 @@
+"""Least squares: by the normal equations where they are safe, and by QR where they are not."""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse.linalg
+
+from fastml import stages
+from fastml.checks import Array
+from fastml.gradient import FullGradient
+from fastml.linear.design import Design
+from fastml.moments import FLOAT64
+
+_SAFE = 1e-8  # eigenvalues this small, beside the largest, have lost half their digits
+_EPSILON = np.finfo(np.float64).eps
+
+
+def least_squares(design: Design, gradient: FullGradient) -> Array:
+    """`gradient` must be that of the squared error. Of equally good answers, the shortest."""
+    # The loss is a mean over the outputs, without a factor ½; the penalty has one.
+    ridge = design.penalties * design.outputs / 2
+    if design.data.source.is_sparse:
+        return _by_iteration(design, ridge)
+    if design.has_gram and design.inputs < design.data.rows:
+        coefficients = _by_normal_equations(design, ridge, gradient)
+        if coefficients is not None:
+            return coefficients
+    return _by_factorisation(design, ridge)
+
+
+def _by_normal_equations(design: Design, ridge: Array, gradient: FullGradient) -> Array | None:
+    inputs, means = design.inputs, design.means
+    balance = 1 / np.sqrt(1 + ridge)  # a huge ridge on one column must not hide the others
+    curvature = (design.covariance() + np.diag(ridge)) * np.outer(balance, balance)
+    values, vectors = scipy.linalg.eigh(curvature, check_finite=False, driver="evd")
+    vectors *= balance[:, None]
+    is_safe = values > _SAFE * values[-1]
+    if not is_safe.all() and not _are_constant(design, vectors[:, ~is_safe]):
+        return None
+    values, vectors = values[is_safe], vectors[:, is_safe]
+
+    def solve(pull: Array) -> Array:
+        weights = vectors @ (vectors.T @ (pull[:-1] - np.outer(means, pull[-1])) / values[:, None])
+        return np.vstack([weights, pull[-1] * design.has_intercept - means @ weights])
+
+    coefficients = solve(design.gram[: inputs + 1, inputs + 1 :])
+    # Residuals taken from the rows themselves win back the digits that squaring lost.
+    lost = values[-1] / values[0] if len(values) else 1.0
+    for _ in range(0 if lost < 10 else 1 if lost < 1e4 else 2):
+        slope = gradient(coefficients.ravel())[1].reshape(coefficients.shape) * design.outputs / 2
+        slope[:-1] += ridge[:, None] * coefficients[:-1]
+        coefficients -= solve(slope)
+    return coefficients
+
+
+def _are_constant(design: Design, directions: Array) -> bool:
+    """Whether these mixtures of columns vanish to rounding, as a full set of flags does."""
+    centre = design.means @ directions
+    for rows, chunk in stages.encoded_chunks(design.data.source, FLOAT64):
+        used = chunk if design.weights is None else chunk[design.weights[rows] > 0]
+        if np.abs(used @ directions - centre).max(initial=0) > 1e-11:
+            return False
+    return True
+
+
+def _by_factorisation(design: Design, ridge: Array) -> Array:
+    """Reduce (1, inputs, targets) to a triangle a block at a time, then use the SVD."""
+    first, width = int(design.has_intercept), design.has_intercept + design.inputs + design.outputs
+    blocks: list[Array] = []
+    roots = _root_weights(design)
+    for rows, chunk in stages.encoded_chunks(design.data.source, FLOAT64):
+        parts = [np.ones((len(chunk), first)), chunk, design.data.targets.values[rows]]
+        blocks.append(np.hstack(parts) * roots[rows, None])
+        if sum(map(len, blocks)) > 8 * width or rows.stop == len(roots):
+            blocks = [np.linalg.qr(np.vstack(blocks), mode="r")]
+    (triangle,) = blocks
+    left, right = np.hsplit(triangle[first:, first:], [design.inputs])
+    weights = _ridge_solution(left, right, ridge)
+    biases = np.zeros(design.outputs)
+    if first:
+        top = triangle[0]
+        biases = (top[1 + design.inputs :] - top[1 : 1 + design.inputs] @ weights) / top[0]
+    return np.vstack([weights, biases])
+
+
+def _ridge_solution(left: Array, right: Array, ridge: Array) -> Array:
+    if not len(left):
+        return np.zeros((left.shape[1], right.shape[1]))
+    if not ridge.any():
+        return scipy.linalg.lstsq(left, right, cond=_EPSILON * max(left.shape))[0]  # type: ignore[no-any-return]
+    roots = np.sqrt(np.where(ridge > 0, ridge, 1.0))  # only a silenced column has no ridge
+    u, s, vt = scipy.linalg.svd(left / roots, full_matrices=False)
+    return vt.T @ ((s / (s * s + 1))[:, None] * (u.T @ right)) / roots[:, None]  # type: ignore[no-any-return]
+
+
+def _root_weights(design: Design) -> Array:
+    weights = np.ones(design.data.rows) if design.weights is None else design.weights
+    shares = weights / weights.max()
+    return np.sqrt(shares / shares.sum())  # type: ignore[no-any-return]
+
+
+def _by_iteration(design: Design, ridge: Array) -> Array:
+    """LSMR (Fong and Saunders, 2011) on sparse rows, which are centred only implicitly."""
+    matrix, roots = stages.encoded(design.data.source, FLOAT64), _root_weights(design)
+    shares, ridge_roots = roots * roots * design.has_intercept, np.sqrt(ridge)
+    means, (rows, inputs) = matrix.T @ shares, matrix.shape
+    balance = 1 / np.sqrt(1 + ridge)
+
+    def apply(u: Array) -> Array:
+        w = u * balance
+        return np.concatenate([roots * (matrix @ w - np.sum(means * w)), ridge_roots * w])
+
+    def apply_transposed(r: Array) -> Array:
+        top = roots * r[:rows]
+        return balance * (matrix.T @ top - means * top.sum() + ridge_roots * r[rows:])  # type: ignore[no-any-return]
+
+    shape = (rows + inputs, inputs)
+    operator = scipy.sparse.linalg.LinearOperator(shape, apply, apply_transposed, dtype=FLOAT64)
+    columns = []
+    for target in design.data.targets.values.T.astype(np.float64):
+        mean = np.sum(shares * target)
+        wanted = np.concatenate([roots * (target - mean), np.zeros(inputs)])
+        u = scipy.sparse.linalg.lsmr(
+            operator, wanted, atol=1e-14, btol=1e-14, conlim=1e14, maxiter=10 * min(shape) + 100
+        )[0]
+        columns.append(np.append(u * balance, mean - np.sum(means * u * balance)))
+    return np.column_stack(columns)

@@ -1,0 +1,145 @@
+"""Choose the solver by the loss. All but least squares use L-BFGS in whitened coordinates."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+
+from fastml import lbfgs
+from fastml.checks import Array
+from fastml.gradient import FullGradient, full_gradient
+from fastml.inference import Inference, Link
+from fastml.kernels.memory import aligned_zeros
+from fastml.kernels.prediction import SCORE
+from fastml.linear.design import Design
+from fastml.linear.least_squares import least_squares
+from fastml.losses import REGRESSION_LOSSES
+from fastml.training import Callback, Problem, Recipe, State
+
+_EASINGS = 14  # the most rounds in which a corner is sharpened tenfold
+_SHARP = 1e-3  # of the typical residual: a corner this sharp costs about its square
+
+
+def solve(problem: Problem, recipe: Recipe, start: State, callback: Callback | None) -> State:
+    """As `training.train`, for a network without hidden layers; works in float64."""
+    design, loss = Design(problem, recipe), problem.loss
+    progress = lbfgs.Progress(problem, recipe, start, callback)
+    is_direct = loss.name == "squared_error" and recipe.solver == "auto"
+    calls = 2 if is_direct else 20
+    with full_gradient(design.architecture, loss, design.data, recipe.n_jobs, calls) as gradient:
+        search = _Search(design, problem, recipe, gradient, progress)
+        coefficients = design.coefficients(start.theta)
+        if is_direct:
+            coefficients, reason = least_squares(design, gradient), "gradient"
+        elif loss.has_corner:
+            coefficients, reason = search.sharpen(coefficients)
+        else:
+            coefficients, reason = search.descend(coefficients, *search.curvature_and_size())
+        if is_direct or loss.has_corner or not search.steps:  # end the curve on the true loss
+            gradient.use(loss)
+            gradient(coefficients.ravel())
+            progress.step(design.theta(coefficients), gradient.reported_loss())
+    return progress.finish(design.theta(coefficients), reason)
+
+
+class _Search:
+    def __init__(
+        self,
+        design: Design,
+        problem: Problem,
+        recipe: Recipe,
+        gradient: FullGradient,
+        progress: lbfgs.Progress,
+    ) -> None:
+        self.design, self.loss, self.recipe = design, problem.loss, recipe
+        self.gradient, self.progress, self.steps = gradient, progress, 0
+        self.limit = min(recipe.epochs, recipe.max_updates or recipe.epochs)
+
+    def curvature_and_size(self) -> tuple[float, float]:
+        """Guesses at the loss's second derivative by a score, and at the size of the loss."""
+        design, loss = self.design, self.loss
+        if loss.name not in REGRESSION_LOSSES:
+            return 0.2 / design.outputs, 1.0
+        values = np.abs(design.data.targets.values)
+        if loss.name == "poisson":
+            mean = float(np.average(values.mean(axis=1), weights=design.weights)) or 1.0
+            return mean, mean
+        spread = self._typical_residual(np.zeros((design.inputs + 1, design.outputs))) or 1.0
+        share = min(1.0, loss.huber_delta / design.data.targets.scales.max() / spread)
+        curvature = share if loss.name == "huber" else 2.0
+        return curvature, curvature * spread**2
+
+    def descend(self, start: Array, curvature: float, size: float) -> tuple[Array, str]:
+        """L-BFGS on u, where coefficients = start + basis·u makes the problem nearly round."""
+        design, penalties = self.design, self.design.penalties[:, None]
+        basis = _Basis(design, curvature / size, design.penalties / size)
+
+        def objective(u: Array) -> tuple[float, Array]:
+            coefficients = start + basis.apply(u.reshape(start.shape))
+            value, slope = self.gradient(coefficients.ravel())
+            slope, pull = slope.reshape(start.shape), penalties * coefficients[:-1]
+            slope[:-1] += pull
+            value += 0.5 * float(np.sum(pull * coefficients[:-1]))
+            return value / size, basis.apply_transposed(slope).ravel() / size
+
+        def after_step(u: Array) -> str:
+            self.steps += 1
+            theta = design.theta(start + basis.apply(u.reshape(start.shape)))
+            return self.progress.step(theta, self.gradient.reported_loss())
+
+        left = self.limit - self.steps
+        if left < 1:
+            return start, "max_iter"
+        u, reason = lbfgs.minimise(objective, np.zeros(start.size), left, self.recipe.tol, after_step)
+        return start + basis.apply(u.reshape(start.shape)), reason
+
+    def sharpen(self, coefficients: Array) -> tuple[Array, str]:
+        """A loss with a corner: solve with the corner rounded, less and less."""
+        spread = self._typical_residual(coefficients)
+        rounding, reason = spread, "gradient"
+        for _ in range(_EASINGS):
+            if not spread or reason != "gradient":
+                break
+            self.gradient.use(replace(self.loss, rounding=rounding))
+            coefficients, reason = self.descend(coefficients, 0.5 / spread, spread)
+            spread = self._typical_residual(coefficients)
+            if rounding <= _SHARP * spread:
+                break
+            rounding = min(rounding / 10, spread)
+        return coefficients, reason
+
+    def _typical_residual(self, coefficients: Array) -> float:
+        """The median size of the residuals, or their mean if most are zero."""
+        design = self.design
+        theta = aligned_zeros(coefficients.size, np.float64)
+        theta[:] = coefficients.ravel()
+        inference = Inference(design.architecture, theta)
+        sizes = inference.predict(design.data.source, Link(SCORE), design.n_jobs)
+        sizes = np.abs(sizes - design.data.targets.values).mean(axis=1)
+        median = np.quantile(sizes, 0.5, method="inverted_cdf", weights=design.weights)
+        return float(median or np.average(sizes, weights=design.weights))
+
+
+class _Basis:
+    """The inverse root of (curvature · the columns' covariance + penalties), or of its diagonal."""
+
+    def __init__(self, design: Design, curvature: float, penalties: Array) -> None:
+        self.intercept = design.has_intercept / np.sqrt(curvature)
+        self.means, self.root = np.zeros(design.inputs), None
+        # Sparse columns differ too much in curvature for their scale to be a guide.
+        self.diagonal = 1 / np.sqrt(curvature + penalties)[:, None]
+        if design.has_gram and 2 * design.inputs < design.data.rows:
+            hessian = curvature * design.covariance() + np.diag(penalties)
+            hessian *= self.diagonal * self.diagonal.T
+            hessian[np.diag_indices_from(hessian)] += 1e-11 * design.inputs
+            upper = scipy.linalg.cholesky(hessian, check_finite=False)
+            self.root, self.means = scipy.linalg.lapack.dtrtri(upper)[0], design.means
+
+    def apply(self, u: Array) -> Array:
+        weights = self.diagonal * (u[:-1] if self.root is None else self.root @ u[:-1])
+        return np.vstack([weights, self.intercept * u[-1] - np.einsum("i,ij", self.means, weights)])
+
+    def apply_transposed(self, slope: Array) -> Array:
+        weights = self.diagonal * (slope[:-1] - np.outer(self.means, slope[-1]))
+        weights = weights if self.root is None else self.root.T @ weights
+        return np.vstack([weights, self.intercept * slope[-1]])
