@@ -55,7 +55,7 @@ def is_auto(value: object) -> bool:
 def float_dtype(value: Any) -> np.dtype[Any]:
     if value not in ("float32", "float64", np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64; got {value!r}.")
-    return np.dtype(value)  # type: ignore[no-any-return]
+    return np.dtype(value)
 
 
 def seed(random_state: object) -> int:

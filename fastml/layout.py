@@ -115,7 +115,12 @@ class Layout:
                 keeps_slopes = needs.dropout or ACTIVATIONS[layer.activation] != "relu"
                 slopes = room.take(rows * step) if needs.learns and keeps_slopes else 0
                 deltas = room.take(rows * step) if needs.learns else 0
-            layer.output, layer.output_step, layer.slopes, layer.deltas = values, step, slopes, deltas
+            layer.output, layer.output_step, layer.slopes, layer.deltas = (
+                values,
+                step,
+                slopes,
+                deltas,
+            )
         columns_step = round_up(needs.columns, self.lanes)
         return Plan(
             layers=self.layers,

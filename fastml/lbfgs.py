@@ -17,7 +17,11 @@ Objective = Callable[[Array], tuple[float, Array]]
 
 
 def minimise(
-    objective: Objective, start: Array, limit: int, tol: float, after_step: Callable[[Array], object]
+    objective: Objective,
+    start: Array,
+    limit: int,
+    tol: float,
+    after_step: Callable[[Array], object],
 ) -> tuple[Array, str]:
     """Returns the end point and why it stopped. `after_step` may return a reason of its own."""
     reason = ""
@@ -63,7 +67,9 @@ class Progress:
             unfinished=(),
         )
         self._best_loss = math.inf
-        self._recorder = PathRecorder(start.path, start.theta, start.updates) if recipe.record_path else None
+        self._recorder = (
+            PathRecorder(start.path, start.theta, start.updates) if recipe.record_path else None
+        )
 
     def step(self, theta: Array, loss: float) -> str:
         """Note an iteration; returns the reason to stop if there is one."""
@@ -75,13 +81,17 @@ class Progress:
         if self._recorder:
             self._recorder.offer(state.updates, theta.copy)
         if problem.validation:
-            held_out = mean_loss(problem.architecture, theta, problem.loss, problem.validation, recipe.n_jobs)
+            held_out = mean_loss(
+                problem.architecture, theta, problem.loss, problem.validation, recipe.n_jobs
+            )
             state.validation_losses.append(held_out)
             if held_out < self._best_loss:
                 self._best_loss, state.best_theta, state.best_epoch = held_out, theta.copy(), epoch
         if self._callback and self._callback(Epoch(epoch, state.updates, loss, held_out, theta)):
             return "callback"
-        is_stale = problem.validation and recipe.patience and epoch - state.best_epoch >= recipe.patience
+        is_stale = (
+            problem.validation and recipe.patience and epoch - state.best_epoch >= recipe.patience
+        )
         return "validation" if is_stale else ""
 
     def finish(self, theta: Array, reason: str) -> State:

@@ -41,7 +41,7 @@ class Moments:
 
     @property
     def root_mean_squares(self) -> Array:
-        return np.hypot(self.means, self.deviations)  # type: ignore[no-any-return]
+        return np.hypot(self.means, self.deviations)
 
 
 def inverse(spreads: Array) -> Array:
@@ -62,7 +62,9 @@ def column_moments(matrix: Matrix, weights: Array | None = None, n_jobs: Any = N
     centres = np.nan_to_num(np.fmax.reduce(sample), posinf=0, neginf=0)
     factors = np.ones(len(centres))
     for _ in range(3):
-        seen, linear, square, extent, missing = _column_sums(matrix, shares, centres, factors, n_jobs)
+        seen, linear, square, extent, missing = _column_sums(
+            matrix, shares, centres, factors, n_jobs
+        )
         if np.isinf(extent).any():
             matrices.check_finite("X", matrix, allow_nan=True)
             raise ValueError("X spans more than float64 can hold: rescale it.")
@@ -76,14 +78,18 @@ def column_moments(matrix: Matrix, weights: Array | None = None, n_jobs: Any = N
         factors = factors * np.where(is_extreme, inverse(extent), 1)
     else:
         mean = np.zeros_like(mean)
-    return Moments(seen * unit, centres + mean / factors, np.sqrt(variance) / factors, missing * unit)
+    return Moments(
+        seen * unit, centres + mean / factors, np.sqrt(variance) / factors, missing * unit
+    )
 
 
 def _column_sums(
     matrix: Array, shares: Array | None, centres: Array, factors: Array, n_jobs: Any
 ) -> Array:
     source, columns = Source(matrix, Encoding(centres, factors)), matrix.shape[1]
-    parts = _add_up(source, shares, add_column_sums[FLOAT64], (5, columns), 32 * columns + 200, n_jobs)
+    parts = _add_up(
+        source, shares, add_column_sums[FLOAT64], (5, columns), 32 * columns + 200, n_jobs
+    )
     sums: Array = np.sum(parts, axis=0)
     sums[3] = np.max([part[3] for part in parts], axis=0)
     return sums
@@ -99,7 +105,9 @@ def _sparse_moments(matrix: Matrix, shares: Array | None, unit: float) -> Moment
     means = np.bincount(matrix.indices, weighted, columns) / total
     squares = np.bincount(matrix.indices, weighted * values, columns) / total
     deviations = np.sqrt(np.maximum(squares - means**2, 0))
-    return Moments(np.full(columns, total * unit), means * size, deviations * size, np.zeros(columns))
+    return Moments(
+        np.full(columns, total * unit), means * size, deviations * size, np.zeros(columns)
+    )
 
 
 def gram(source: Source, weights: Array | None, targets: Array, n_jobs: Any) -> Array:
@@ -107,9 +115,11 @@ def gram(source: Source, weights: Array | None, targets: Array, n_jobs: Any) -> 
     size = source.inputs + 1 + targets.shape[1]
     shares = None if weights is None else weights / weights.max()
     extra = np.ascontiguousarray(targets, np.float64)
-    parts = _add_up(source, shares, add_gram[FLOAT64], (size, size), size * (size + 40), n_jobs, extra)
+    parts = _add_up(
+        source, shares, add_gram[FLOAT64], (size, size), size * (size + 40), n_jobs, extra
+    )
     upper = np.triu(np.sum(parts, axis=0))
-    return (upper + np.triu(upper, 1).T) / upper[source.inputs, source.inputs]  # type: ignore[no-any-return]
+    return (upper + np.triu(upper, 1).T) / upper[source.inputs, source.inputs]
 
 
 def _add_up(
@@ -146,5 +156,7 @@ def _add_up(
             first = edges[part] + offset
             kernel(jobs[part], first, min(first + block, edges[part + 1]))
 
-        threads.for_each(add_block, range(count), threads.thread_count(n_jobs, rows * row_work, count))
+        threads.for_each(
+            add_block, range(count), threads.thread_count(n_jobs, rows * row_work, count)
+        )
     return [out.reshape(-1, step)[:, : shape[1]] for out in outs]

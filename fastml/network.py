@@ -87,7 +87,9 @@ class Network:
         return self.from_parts, (self._architecture, self._objective, self._theta)
 
     def __repr__(self) -> str:
-        return f"Network({list(self.sizes)}, {list(self.activation)}, {self.loss!r}, '{self.dtype}')"
+        return (
+            f"Network({list(self.sizes)}, {list(self.activation)}, {self.loss!r}, '{self.dtype}')"
+        )
 
     @property
     def architecture(self) -> Architecture:
@@ -155,7 +157,9 @@ class Network:
         source, outputs = self._source(X), self.sizes[-1]
         matrices.check_finite("X", source.matrix)
         values = losses.check_targets(y, self._objective, (source.rows, outputs), self.dtype)
-        targets = Targets(values, np.ones(outputs), checks.sample_weight(sample_weight, source.rows))
+        targets = Targets(
+            values, np.ones(outputs), checks.sample_weight(sample_weight, source.rows)
+        )
         data = Dataset(source, targets)
         with full_gradient(self._architecture, self._objective, data, "auto") as function:
             loss, gradient = function(self._checked_theta())
@@ -185,7 +189,9 @@ class Network:
     def _source(self, X: Any) -> Source:
         matrix = matrices.as_matrix("X", X)
         if matrix.shape[1] != self.sizes[0]:
-            raise ValueError(f"X has {matrix.shape[1]} columns; this network takes {self.sizes[0]}.")
+            raise ValueError(
+                f"X has {matrix.shape[1]} columns; this network takes {self.sizes[0]}."
+            )
         if matrices.is_sparse(matrix):
             matrices.check_finite("X", matrix)
         return Source(matrix)

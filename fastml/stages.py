@@ -80,7 +80,9 @@ def encoded(source: Source, dtype: np.dtype[Any]) -> Any:
     if source.is_sparse:
         matrix, scales = source.matrix, source.encoding.scales
         values = matrix.data if scales is None else matrix.data * scales[matrix.indices]
-        return type(matrix)((values.astype(dtype), matrix.indices, matrix.indptr), shape=matrix.shape)
+        return type(matrix)(
+            (values.astype(dtype), matrix.indices, matrix.indptr), shape=matrix.shape
+        )
     checks.memory(source.rows * source.inputs * dtype.itemsize, "The encoded rows of X")
     out = np.empty((source.rows, source.inputs), dtype)
     for rows, chunk in encoded_chunks(source, dtype):

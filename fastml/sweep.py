@@ -21,11 +21,10 @@ from fastml.layout import Layout, Needs, layout_for, round_up, row_work
 from fastml.losses import Loss, Targets
 from fastml.source import Source
 
-import os
 MAX_SHARDS = 16
 WORK_PER_PART = 4e5  # of one update; below it, threads would mostly wait for each other
 _TILE_ROWS = 48  # a multiple of every tile's height and every vector's width
-_BLOCK_BYTES = int(os.environ.get("BB", 1 << 17))  # of gradient, so that it is still in the cache for the optimiser
+_BLOCK_BYTES = 1 << 17  # of gradient, so that it is still in the cache for the optimiser
 
 # A dense table above this size is shuffled in runs and windows: see `Order`.
 OUT_OF_CORE_BYTES = 1 << 30
@@ -65,7 +64,6 @@ def choose_route(architecture: Architecture, source: Source, batch: int, learns:
     is_small = parameters * architecture.dtype.itemsize <= 1 << 15
     capacity = max(1, min((1 << 15 if is_small else 1 << 21) // row_bytes // _TILE_ROWS, 6))
     capacity *= _TILE_ROWS
-    if "ROUTE" in os.environ: return Route(*eval(os.environ["ROUTE"]))
     if learns and not source.is_sparse and batch <= (2 * capacity if is_small else 512):
         return Route(batch, 0)
     work = batch * row_work(architecture, source.entries_per_row)
@@ -82,7 +80,6 @@ def count_threads(
     work = 3 * row_work(architecture, data.source.entries_per_row)
     route = choose_route(architecture, data.source, batch, learns=True)
     most = int((work * batch + 64 * architecture.parameter_count) / WORK_PER_PART)
-    if "THREADS" in os.environ: return int(os.environ["THREADS"])
     return threads.thread_count(n_jobs, work * data.rows * passes, min(most, route.shards or most))
 
 
@@ -180,7 +177,9 @@ class Sweep:
         step = round_up(self.layout.parameter_size if job.shards else max(sizes), 32)
         # Each block goes to the part in which its middle falls.
         ends, total = list(itertools.accumulate(sizes)), sum(sizes)
-        owners = [(2 * end - size) * parts // (2 * total) for end, size in zip(ends, sizes, strict=True)]
+        owners = [
+            (2 * end - size) * parts // (2 * total) for end, size in zip(ends, sizes, strict=True)
+        ]
         self._optimiser = learning.optimiser
         job.point("optimiser", learning.optimiser)
         job.point("blocks", blocks)

@@ -145,7 +145,9 @@ class _Fit:
         state.rows_seen += data.rows
         state.mean_weight += (data.mean_weight - state.mean_weight) * (data.rows / state.rows_seen)
 
-        planned = min(recipe.epochs * -(-data.rows // recipe.batch_size), recipe.max_updates or 2**62)
+        planned = min(
+            recipe.epochs * -(-data.rows // recipe.batch_size), recipe.max_updates or 2**62
+        )
         self.last_update = state.updates + planned
         self.optimiser = _optimiser_for(recipe, state.updates, planned)
         learning = Learning(
@@ -156,11 +158,15 @@ class _Fit:
             state.mean_weight,
             recipe.moves_biases,
         )
-        self.sweep = Sweep(problem.architecture, problem.loss, data, crew, recipe.batch_size, learning)
+        self.sweep = Sweep(
+            problem.architecture, problem.loss, data, crew, recipe.batch_size, learning
+        )
         self.sweep.order.shuffled = recipe.shuffle and recipe.batch_size < data.rows
         self.sweep.job.dropout_key = epoch_key(state.seed, -1)
         self.moments = self._load_moments()
-        self.recorder = PathRecorder(state.path, state.theta, state.updates) if recipe.record_path else None
+        self.recorder = (
+            PathRecorder(state.path, state.theta, state.updates) if recipe.record_path else None
+        )
         self._prepare_validation()
         self.sweep.load(state.theta)
 
@@ -218,7 +224,12 @@ class _Fit:
             del state.losses[-1:], state.validation_losses[-1:]
 
     def _run_epoch(self) -> None:
-        sweep, job, optimiser, batch = self.sweep, self.sweep.job, self.optimiser, self.recipe.batch_size
+        sweep, job, optimiser, batch = (
+            self.sweep,
+            self.sweep.job,
+            self.optimiser,
+            self.recipe.batch_size,
+        )
         rows = sweep.order.count
         sweep.order.key = epoch_key(self.state.seed, len(self.state.losses))
         end = min(rows, job.position + (self.last_update - optimiser.updates) * batch)
@@ -226,7 +237,9 @@ class _Fit:
             sweep.run(end, min(end, job.position + self.recorder.due_in(optimiser.updates) * batch))
             self.recorder.offer(optimiser.updates, self._theta)
         sweep.run(end)
-        self.state.unfinished = () if end == rows else (rows, batch, end, job.loss_sum, job.weight_sum)
+        self.state.unfinished = (
+            () if end == rows else (rows, batch, end, job.loss_sum, job.weight_sum)
+        )
 
     def _theta(self) -> Array:
         return self.sweep.layout.unpad(self.sweep.theta)
@@ -240,9 +253,15 @@ class _Fit:
             validation_loss = self.judge.reported(mean_loss)
             state.validation_losses.append(validation_loss)
             if mean_loss < self.best_loss:
-                self.best, self.best_loss, state.best_epoch = self.sweep.theta.copy(), mean_loss, epoch
+                self.best, self.best_loss, state.best_epoch = (
+                    self.sweep.theta.copy(),
+                    mean_loss,
+                    epoch,
+                )
         updates = self.optimiser.updates
-        if callback and callback(Epoch(epoch, updates, state.losses[-1], validation_loss, self._theta())):
+        if callback and callback(
+            Epoch(epoch, updates, state.losses[-1], validation_loss, self._theta())
+        ):
             return "callback"
         # A stochastic gradient says little until the epoch has seen every row.
         if self.sweep.job.steepest <= recipe.tol and not state.unfinished:

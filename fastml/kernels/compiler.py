@@ -47,7 +47,7 @@ def _fingerprint() -> str:
 _FINGERPRINT = _fingerprint()
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+class _Announcer(event.Listener):
     """Tells a person at a terminal, once, why the first call takes a while."""
 
     announced = False

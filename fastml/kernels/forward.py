@@ -80,7 +80,9 @@ def forward(worker: Worker, first: int, count: int, given: int, noise: tuple[int
             continue
         values = rows_at(worker, layer.output, layer.output_step, first)
         slopes = rows_at(worker, layer.slopes, layer.output_step, first).data
-        activate(layer.activation, values, count, layer.units, slopes if layer.slopes else null(slopes))
+        activate(
+            layer.activation, values, count, layer.units, slopes if layer.slopes else null(slopes)
+        )
         if worker.dropout > 0.0:
             for i in range(count):
                 key = draw(noise[0], (noise[1] + first + i) * plan.depth + index)

@@ -104,13 +104,13 @@ def struct(cls: S) -> S:
     return cls
 
 
-class PointerType(types.Type):  # type: ignore[misc]
+class PointerType(types.Type):
     def __init__(self, dtype: NumbaType) -> None:
         self.dtype = dtype
         super().__init__(f"Pointer[{dtype}]")
 
 
-class StructType(types.Type):  # type: ignore[misc]
+class StructType(types.Type):
     """A pointer to a `Struct` whose `Floats` are of type `real`."""
 
     def __init__(self, layout: type[Struct], real: NumbaType) -> None:
@@ -141,7 +141,7 @@ def numba_type(annotation: Any, real: NumbaType) -> NumbaType:
 
 
 @register_model(PointerType)
-class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
+class _PointerModel(models.PrimitiveModel):
     def __init__(self, manager: Any, pointer: PointerType) -> None:
         element = manager.lookup(pointer.dtype).get_value_type()
         super().__init__(manager, pointer, element.as_pointer())
@@ -163,7 +163,7 @@ def _unbox_address(kind: NumbaType, exporter: Value, c: Any) -> Any:
 
 
 @infer_getattr
-class _StructFields(AttributeTemplate):  # type: ignore[misc]
+class _StructFields(AttributeTemplate):
     key = StructType
 
     def generic_resolve(self, record: StructType, name: str) -> NumbaType:

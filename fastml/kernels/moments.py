@@ -48,7 +48,7 @@ def add_column_sums(sums: Sums, first: int, last: int) -> None:
                 x = load(cells + i * layer.source_step)
                 weight = splat(out, sums.weights[start + i] if sums.weights else 1.0)
                 extent = at_least(extent, abs(x))
-                is_number = x == x  # noqa: PLR0124
+                is_number = x == x
                 x, counted = where(is_number, x, 0.0), where(is_number, weight, 0.0)
                 seen, missing = seen + counted, missing + (weight - counted)
                 linear, square = fma(x, weight, linear), fma(x * weight, x, square)
@@ -74,7 +74,9 @@ def add_gram(sums: Sums, first: int, last: int) -> None:
                 store(row + column, load(cells + column) * root)
             row[layer.inputs] = root
             for unit in range(sums.outputs):
-                row[layer.inputs + 1 + unit] = root * sums.targets[(start + i) * sums.outputs + unit]
+                row[layer.inputs + 1 + unit] = (
+                    root * sums.targets[(start + i) * sums.outputs + unit]
+                )
         for column in range(0, size, panel):
             out, stop = Matrix(sums.out + column, step), min(column + panel, size)
             left, right = Strided(scratch, 1, step), Matrix(scratch + column, step)

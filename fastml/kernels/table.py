@@ -29,7 +29,6 @@ from fastml.kernels.vectors import (
     emit_lane_mask,
     emit_load,
     lanes,
-    load,
     splat,
     store,
     total,
@@ -105,7 +104,7 @@ def _copy_vector(out: Floats, row: Any, column: int, count: int, reading: Any) -
     centres, scales, fill = reading
     raw = _load_doubles(out, row + column, count)
     x = _narrow(out, raw)
-    is_number = x == x  # noqa: PLR0124
+    is_number = x == x
     if scales:  # in float64, so that a column far from zero keeps its digits
         centred = raw - _load_doubles(out, centres + column, count)
         x = _narrow(out, centred * _load_doubles(out, scales + column, count))

@@ -99,12 +99,16 @@ class _Tile:
         along = builder.mul(k, panel.left_depth_step)
         updated = []
         for r in self.rows:
-            left = emit_splat(builder, builder.load(builder.gep(lefts[r], [along])), self.kind.count)
+            left = emit_splat(
+                builder, builder.load(builder.gep(lefts[r], [along])), self.kind.count
+            )
             for right in rights:
                 updated.append(emit_intrinsic(builder, "fmuladd", left, right, sums[len(updated)]))
 
         following = builder.add(k, I64(1))
-        for phi, first, later in zip(carried, [I64(0), *starts], [following, *updated], strict=True):
+        for phi, first, later in zip(
+            carried, [I64(0), *starts], [following, *updated], strict=True
+        ):
             phi.add_incoming(first, before)
             phi.add_incoming(later, loop)
         after = builder.append_basic_block("summed")

@@ -128,7 +128,9 @@ def _refresh_transposed(worker: Worker, block: Block) -> None:
     layer = block.layer
     if block.is_transposed:
         out = Matrix(worker.transposes + (layer.transposed + block.first_row), layer.source_step)
-        transpose(out, Matrix(worker.theta + block.start, layer.input_step), block.rows, layer.units)
+        transpose(
+            out, Matrix(worker.theta + block.start, layer.input_step), block.rows, layer.units
+        )
 
 
 @routine

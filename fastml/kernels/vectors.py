@@ -27,14 +27,14 @@ from fastml.kernels.target import VECTOR_BITS
 Vector: TypeAlias = Any
 
 
-class VectorType(types.Type):  # type: ignore[misc]
+class VectorType(types.Type):
     def __init__(self, dtype: NumbaType, lanes: int | None = None) -> None:
         self.dtype, self.lanes = dtype, lanes or VECTOR_BITS // dtype.bitwidth
         super().__init__(f"Vector[{dtype} x {self.lanes}]")
 
 
 @register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))

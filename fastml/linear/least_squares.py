@@ -86,16 +86,16 @@ def _ridge_solution(left: Array, right: Array, ridge: Array) -> Array:
     if not len(left):
         return np.zeros((left.shape[1], right.shape[1]))
     if not ridge.any():
-        return scipy.linalg.lstsq(left, right, cond=_EPSILON * max(left.shape))[0]  # type: ignore[no-any-return]
+        return scipy.linalg.lstsq(left, right, cond=_EPSILON * max(left.shape))[0]
     roots = np.sqrt(np.where(ridge > 0, ridge, 1.0))  # only a silenced column has no ridge
     u, s, vt = scipy.linalg.svd(left / roots, full_matrices=False)
-    return vt.T @ ((s / (s * s + 1))[:, None] * (u.T @ right)) / roots[:, None]  # type: ignore[no-any-return]
+    return vt.T @ ((s / (s * s + 1))[:, None] * (u.T @ right)) / roots[:, None]
 
 
 def _root_weights(design: Design) -> Array:
     weights = np.ones(design.data.rows) if design.weights is None else design.weights
     shares = weights / weights.max()
-    return np.sqrt(shares / shares.sum())  # type: ignore[no-any-return]
+    return np.sqrt(shares / shares.sum())
 
 
 def _by_iteration(design: Design, ridge: Array) -> Array:
@@ -111,7 +111,7 @@ def _by_iteration(design: Design, ridge: Array) -> Array:
 
     def apply_transposed(r: Array) -> Array:
         top = roots * r[:rows]
-        return balance * (matrix.T @ top - means * top.sum() + ridge_roots * r[rows:])  # type: ignore[no-any-return]
+        return balance * (matrix.T @ top - means * top.sum() + ridge_roots * r[rows:])
 
     shape = (rows + inputs, inputs)
     operator = scipy.sparse.linalg.LinearOperator(shape, apply, apply_transposed, dtype=FLOAT64)

@@ -90,7 +90,9 @@ class _Search:
         left = self.limit - self.steps
         if left < 1:
             return start, "max_iter"
-        u, reason = lbfgs.minimise(objective, np.zeros(start.size), left, self.recipe.tol, after_step)
+        u, reason = lbfgs.minimise(
+            objective, np.zeros(start.size), left, self.recipe.tol, after_step
+        )
         return start + basis.apply(u.reshape(start.shape)), reason
 
     def sharpen(self, coefficients: Array) -> tuple[Array, str]:
