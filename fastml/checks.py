@@ -84,7 +84,7 @@ def memory(size: float, what: str) -> None:
 def numeric(name: str, values: Any) -> Array:
     """`values` as an array of real numbers; an array that is one already is not copied."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":

@@ -24,7 +24,7 @@ def minimise(
     after_step: Callable[[Array], object],
 ) -> tuple[Array, str]:
     """Returns the end point and why it stopped. `after_step` may return a reason of its own."""
-    reason = ""
+    reason, ceiling = "", 0.0
 
     def guarded(x: Array) -> tuple[float, Array]:
         nonlocal ceiling
@@ -43,7 +43,6 @@ def minimise(
         if reason := str(after_step(x) or ""):
             raise StopIteration
 
-    ceiling = 0.0
     options = {"maxiter": limit, "maxfun": 50 * limit, "gtol": tol, "ftol": 1e-15, "maxls": 50}
     result = scipy.optimize.minimize(
         guarded, start, jac=True, method="L-BFGS-B", callback=callback, options=options

@@ -49,7 +49,11 @@ def _checked_csr(name: str, matrix: Any) -> Matrix:
             matrix.check_format(full_check=True)
             if np.any(matrix.indptr[1:] < matrix.indptr[:-1]):
                 raise ValueError("indptr must not decrease")
+        elif matrix.format == "coo":
+            matrix = type(matrix)((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
         csr = scipy.sparse.csr_array(matrix)
+        if matrix.format == "lil":
+            csr.check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"{name} is a malformed sparse matrix: {error}") from None
     if not csr.has_canonical_format:

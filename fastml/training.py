@@ -277,6 +277,8 @@ class _Fit:
             raise self._diverged("the weights overflowed")
         state.optimiser, state.first_moments, state.second_moments = self.optimiser.kind, None, None
         for name, moments in self.moments.items():
+            if not np.isfinite(moments).all():  # Adam would stand still, without a word
+                raise self._diverged(f"the gradient's square overflowed {moments.dtype}")
             setattr(state, name, unpad(moments))
         if self.best is not None:
             state.best_theta = unpad(self.best)

@@ -8,7 +8,7 @@ from fastml.kernels.memory import Floats, Struct, struct
 from fastml.kernels.product import Ends, Matrix, Shape, Strided, multiply
 from fastml.kernels.records import Layer, Worker
 from fastml.kernels.tile import GATE, PLAIN, SCALE
-from fastml.kernels.vectors import lanes, load, store, where
+from fastml.kernels.vectors import lanes, load, splat, store, where
 
 
 @struct
@@ -80,6 +80,14 @@ def _bias_gradient(worker: Worker, block: Block, count: int, out: Floats, start:
         multiply(Matrix(out, 0), ones, deltas, Shape(1, layer.units, count), ends)
 
 
+@inline
+def _clear_gaps(out: Matrix, rows: int, columns: int) -> None:
+    """Zero the whole vectors between rows, where another block may have left its gradient."""
+    for column in range(columns + -columns % lanes(out.data), out.step, lanes(out.data)):
+        for row in range(rows):
+            store(out.data + (row * out.step + column), splat(out.data, 0.0))
+
+
 @routine
 def block_gradient(worker: Worker, block: Block, count: int, out: Floats, add: int) -> None:
     """The block's gradient over the first `count` rows, put in `out` or added to it."""
@@ -96,6 +104,8 @@ def block_gradient(worker: Worker, block: Block, count: int, out: Floats, add: i
             step, columns = layer.input_step, layer.units
         ends = Ends(Matrix(out, step) if add else Matrix(zeros, 0), PLAIN, out)
         multiply(Matrix(out, step), left, right, Shape(block.rows, columns, count), ends)
+        if not add:
+            _clear_gaps(Matrix(out, step), block.rows, columns)
     if block.first_bias < block.stop:
         biases = out + (block.first_bias - block.start)
         _bias_gradient(worker, block, count, biases, biases if add else zeros)

@@ -113,7 +113,7 @@ def _routines_used_by(function: Any) -> Iterator[_Unit]:
         if inspect.isfunction(used) and used in _ROUTINES and used is not function:
             yield _ROUTINES[used]
         elif numba.extending.is_jitted(used):
-            yield from _routines_used_by(used.py_func)  # type: ignore[union-attr]
+            yield from _routines_used_by(used.py_func)
 
 
 def _real_of(arguments: Any) -> NumbaType:

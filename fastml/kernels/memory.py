@@ -96,7 +96,7 @@ def annotations_of(owner: Any) -> dict[str, Any]:
 
 def struct(cls: S) -> S:
     """Lay out a `Struct` from its annotations, eight bytes a field."""
-    scalars = {int: ctypes.c_int64, float: ctypes.c_double}
+    scalars: dict[type, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
     fields = annotations_of(cls).items()
     for name in vars(cls).keys() & annotations_of(cls):
         delattr(cls, name)  # a default only marks the field as optional
@@ -150,8 +150,6 @@ class _PointerModel(models.PrimitiveModel):
 register_model(StructType)(models.OpaqueModel)
 
 
-@unbox(PointerType)
-@unbox(StructType)
 def _unbox_address(kind: NumbaType, exporter: Value, c: Any) -> Any:
     """The start of any buffer. The caller's reference keeps it alive during the call."""
     view = c.pyapi.alloca_buffer()
@@ -160,6 +158,10 @@ def _unbox_address(kind: NumbaType, exporter: Value, c: Any) -> Any:
     with c.builder.if_then(c.builder.not_(failed), likely=True):
         c.pyapi.release_buffer(view)
     return NativeValue(address, is_error=failed)
+
+
+unbox(PointerType)(_unbox_address)
+unbox(StructType)(_unbox_address)
 
 
 @infer_getattr
@@ -175,16 +177,18 @@ def _field_address(context: Any, builder: Any, kind: StructType, record: Value, 
     return builder.bitcast(address, context.get_value_type(kind.field(name)).as_pointer())
 
 
-@lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: Any, kind: StructType, record: Value, name: str) -> Value:
     return builder.load(_field_address(context, builder, kind, record, name))
 
 
-@lower_setattr_generic(StructType)
 def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
     kind, given = signature.args
     value = context.cast(builder, values[1], given, kind.field(name))
     builder.store(value, _field_address(context, builder, kind, values[0], name))
+
+
+lower_getattr_generic(StructType)(_get_field)
+lower_setattr_generic(StructType)(_set_field)
 
 
 def _offset(site: Site, pointer: Value, index: Value) -> Value:

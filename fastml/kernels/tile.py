@@ -97,7 +97,7 @@ class _Tile:
         addresses = [builder.gep(line, [I64(v * self.kind.count)]) for v in self.vectors]
         rights = [emit_load(builder, address, self.kind) for address in addresses]
         along = builder.mul(k, panel.left_depth_step)
-        updated = []
+        updated: list[Value] = []
         for r in self.rows:
             left = emit_splat(
                 builder, builder.load(builder.gep(lefts[r], [along])), self.kind.count

@@ -71,7 +71,7 @@ def _by_factorisation(design: Design, ridge: Array) -> Array:
         parts = [np.ones((len(chunk), first)), chunk, design.data.targets.values[rows]]
         blocks.append(np.hstack(parts) * roots[rows, None])
         if sum(map(len, blocks)) > 8 * width or rows.stop == len(roots):
-            blocks = [np.linalg.qr(np.vstack(blocks), mode="r")]
+            blocks = [np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))]
     (triangle,) = blocks
     left, right = np.hsplit(triangle[first:, first:], [design.inputs])
     weights = _ridge_solution(left, right, ridge)
