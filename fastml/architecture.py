@@ -29,7 +29,8 @@ def check_sizes(name: str, sizes: Any) -> tuple[int, ...]:
 
 def check_activations(activation: Any, hidden_layers: int) -> tuple[str, ...]:
     """One name for each hidden layer."""
-    each = isinstance(activation, list | tuple | np.ndarray)
+    activation = activation.tolist() if isinstance(activation, np.ndarray) else activation
+    each = isinstance(activation, list | tuple)
     given = list(activation) if each else [activation]
     names = [str(checks.option("activation", name, [*ACTIVATIONS, "logistic"])) for name in given]
     if each and len(names) != hidden_layers:

@@ -1,5 +1,6 @@
 """Check parameters and plain arrays. Every message names the argument and the cause."""
 
+import contextlib
 import math
 import numbers
 import os
@@ -42,7 +43,9 @@ def number(name: str, value: object, interval: str = "[0, inf)") -> float:
     """A real number within an interval written as in mathematics, such as "(0, 1]"."""
     low, high = (float(end) for end in interval[1:-1].split(","))
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    x = float(value) if is_number else math.nan  # type: ignore[arg-type]
+    x = math.nan
+    with contextlib.suppress(OverflowError):  # an integer past the largest float
+        x = float(value) if is_number else x  # type: ignore[arg-type]
     if not (low < x < high or (x, interval[0]) == (low, "[") or (x, interval[-1]) == (high, "]")):
         raise ValueError(f"{name} must be a number in {interval}; got {value!r}.")
     return x
@@ -53,7 +56,8 @@ def is_auto(value: object) -> bool:
 
 
 def float_dtype(value: Any) -> np.dtype[Any]:
-    if value not in ("float32", "float64", np.float32, np.float64):
+    known = ("float32", "float64", np.float32, np.float64, float)
+    if not isinstance(value, str | type | np.dtype) or value not in known:
         raise ValueError(f"dtype must be float32 or float64; got {value!r}.")
     return np.dtype(value)
 
@@ -89,8 +93,9 @@ def numeric(name: str, values: Any) -> Array:
         array = np.asarray(values)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{name} must be a regular array of numbers: {error}") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must be a regular array of numbers: {error}") from None
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind not in "biuf":

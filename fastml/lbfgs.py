@@ -95,6 +95,8 @@ class Progress:
 
     def finish(self, theta: Array, reason: str) -> State:
         state = self._state
+        if reason == "max_iter" and (self._recipe.max_updates or math.inf) <= self._recipe.epochs:
+            reason = "max_updates"
         state.theta, state.stop_reason = theta.astype(self._problem.architecture.dtype), reason
         state.path = self._recorder.finish(state.updates, state.theta) if self._recorder else None
         return state

@@ -97,16 +97,25 @@ def _column_sums(
 
 def _sparse_moments(matrix: Matrix, shares: Array | None, unit: float) -> Moments:
     matrices.check_finite("X", matrix)
-    rows, columns = matrix.shape
+    if shares is not None and not shares.all():
+        matrix, shares = matrix[shares > 0], shares[shares > 0]
+    (rows, columns), indices = matrix.shape, matrix.indices.astype(np.intp)
     total = rows if shares is None else shares.sum()
-    size = max(-float(matrix.data.min(initial=0)), float(matrix.data.max(initial=0))) or 1.0
-    values = np.divide(matrix.data, size, dtype=np.float64)
+    # Only a column that every row stores can lie far from zero: it is centred on its first value.
+    centres = matrix[:1].toarray()[0] * (np.bincount(indices, minlength=columns) == rows) * 1.0
+    values = np.subtract(matrix.data, centres[indices] if centres.any() else 0, dtype=np.float64)
+    sizes = np.full(columns, 1e-300)
+    np.maximum.at(sizes, indices, np.abs(values))
+    values /= sizes[indices]
     weighted = values if shares is None else values * np.repeat(shares, np.diff(matrix.indptr))
-    means = np.bincount(matrix.indices, weighted, columns) / total
-    squares = np.bincount(matrix.indices, weighted * values, columns) / total
+    means = np.bincount(indices, weighted, columns) / total
+    squares = np.bincount(indices, weighted * values, columns) / total
     deviations = np.sqrt(np.maximum(squares - means**2, 0))
     return Moments(
-        np.full(columns, total * unit), means * size, deviations * size, np.zeros(columns)
+        np.full(columns, total * unit),
+        centres + means * sizes,
+        deviations * sizes,
+        np.zeros(columns),
     )
 
 

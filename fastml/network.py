@@ -164,6 +164,9 @@ class Network:
         with full_gradient(self._architecture, self._objective, data, "auto") as function:
             loss, gradient = function(self._checked_theta())
         if not (np.isfinite(loss) and np.isfinite(gradient).all()):
+            checks.narrowed(
+                "X", source.matrix.data if source.is_sparse else source.matrix, self.dtype
+            )
             raise DivergenceError(
                 f"The loss or its gradient overflows {self.dtype}: X, y or theta holds huge values."
             )

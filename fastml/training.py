@@ -58,6 +58,7 @@ class State:
     first_moments: Array | None = None
     second_moments: Array | None = None
     optimiser: int = optimisers.RECORD  # whose moments they are
+    moments_start: int = 0  # the update at which that optimiser took over
     updates: int = 0
     losses: list[float] = field(default_factory=list)  # one an epoch
     validation_losses: list[float] = field(default_factory=list)
@@ -173,6 +174,9 @@ class _Fit:
     def _load_moments(self) -> dict[str, Array]:
         layout, kind = self.sweep.layout, self.optimiser.kind
         count = {optimisers.ADAM: 2, optimisers.DESCENT: 0}.get(kind, 1)
+        if self.state.optimiser != kind:
+            self.state.moments_start = self.state.updates
+        self.optimiser.moments_start = self.state.moments_start
         moments = {}
         for name in ("first_moments", "second_moments")[:count]:
             moments[name] = aligned_zeros(layout.parameter_size, layout.dtype)

@@ -1,6 +1,6 @@
 """exp, log and their kin on vectors, by polynomials: the C library's are scalar calls.
 
-Errors stay within a few units in the last place; the tests hold the bounds.
+Relative errors stay below 3 ε, and below 5 ε for tanh; the tests hold these bounds.
 """
 
 import math

@@ -97,6 +97,12 @@ def highest_score(scores: Floats, step: int, outputs: int) -> Vector:
 
 
 @inline
+def _weighed(value: Vector, weight: Vector) -> Vector:
+    """A row without weight counts for nothing, even if its value has overflowed."""
+    return where(weight == 0.0, 0.0, value * weight)
+
+
+@inline
 def _softmax(loss: Loss, scores: Floats, targets: Floats, step: int, gain: Vector) -> Vector:
     top = highest_score(scores, step, loss.outputs)
     partition, matched = splat(top, 0.0), splat(top, 0.0)
@@ -110,7 +116,8 @@ def _softmax(loss: Loss, scores: Floats, targets: Floats, step: int, gain: Vecto
     kept, spread = 1.0 - loss.smoothing, loss.smoothing / loss.outputs
     for unit in range(loss.outputs):
         wanted = fma(load(targets + unit * step), kept, spread)
-        store(scores + unit * step, flush(fma(load(scores + unit * step), share, -wanted) * gain))
+        slope = fma(load(scores + unit * step), share, -wanted)
+        store(scores + unit * step, flush(_weighed(slope, gain)))
     return log(partition) - matched
 
 
@@ -129,8 +136,8 @@ def apply_loss(loss: Loss, at: Outputs, count: int, batch_rows: int) -> None:
                 scores, targets = load(at.scores + cell), load(at.targets + cell)
                 part, slope = loss_and_slope(loss, unit, scores, targets)
                 value = fma(part, loss.units[unit], value)
-                store(at.scores + cell, flush(slope * gain))
-        store(at.losses + i, value * weights)
+                store(at.scores + cell, flush(_weighed(slope, gain)))
+        store(at.losses + i, _weighed(value, weights))
 
 
 @inline

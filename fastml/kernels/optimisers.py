@@ -40,6 +40,7 @@ class Optimiser(Struct):
     schedule_start: int = 0  # in updates
     schedule_length: int = 0
     updates: int = 0
+    moments_start: int = 0  # the update at which the moments were zero
     # For the update under way:
     rate_factor: float = 0.0
     adam_factor: float = 0.0
@@ -69,8 +70,9 @@ def begin_update(optimiser: Optimiser) -> None:
     optimiser.rate_factor = _rate_factor(optimiser)
     optimiser.updates += 1
     if optimiser.kind == ADAM:
-        root = math.sqrt(_bias_correction(optimiser.beta_2, optimiser.updates))
-        optimiser.adam_factor = root / _bias_correction(optimiser.beta_1, optimiser.updates)
+        age = optimiser.updates - optimiser.moments_start
+        root = math.sqrt(_bias_correction(optimiser.beta_2, age))
+        optimiser.adam_factor = root / _bias_correction(optimiser.beta_1, age)
         optimiser.adam_epsilon = optimiser.epsilon * root
 
 
