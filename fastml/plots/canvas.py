@@ -4,9 +4,17 @@ import importlib
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from fastml import checks
+
 # Colours that readers with any common colour blindness can tell apart (Okabe and Ito).
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7"
 INK, GREY = "#1a1a1a", "#8c8c8c"
+
+# The marker of a lowest loss.
+STAR: dict[str, Any] = {"marker": "*", "markersize": 14, "linestyle": "none", "zorder": 5}
+STAR |= {"color": "white", "markeredgecolor": INK, "clip_on": False, "in_layout": False}
 
 # Options for any Matplotlib text, so that "$5 or $10" is not read as a formula.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -38,3 +46,19 @@ def legend(owner: Any, artists: Iterable[Any], **options: Any) -> Any:
     for text, artist in zip(box.get_texts(), artists, strict=True):
         text.set(text=artist.get_label(), **LITERAL)
     return box
+
+
+def figure_text(number: float) -> str:
+    """A loss as a reader wants it: three digits, or a whole number with separators."""
+    return f"{number:,.0f}" if 999.5 <= abs(number) < 1e9 else f"{number:.3g}"
+
+
+def loss_text(loss: str) -> str:
+    return "0/1 error" if loss == "zero_one" else loss.replace("_", " ")
+
+
+def check_log(log: Any) -> bool | None:
+    """None for "auto"."""
+    if not (checks.is_auto(log) or isinstance(log, bool | np.bool_)):
+        raise ValueError(f"log must be True, False or 'auto'; got {log!r}.")
+    return None if checks.is_auto(log) else bool(log)

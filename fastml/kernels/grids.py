@@ -1,0 +1,234 @@
+"""The loss of b + w·x on a grid, a line of cells (one w, every b) at a time. All in float64."""
+
+import math
+
+import numpy as np
+
+from fastml.kernels.compiler import inline, kernel
+from fastml.kernels.elementary import exp, log, log1p
+from fastml.kernels.losses import Loss, loss_and_slope
+from fastml.kernels.memory import Doubles, Ints, Struct, struct, view_as
+from fastml.kernels.vectors import fma, keep_first, lanes, load, splat, store, total, where
+
+BLOCK = 512  # rows at once
+SCRATCH_LINES = 4  # a call's scratch memory: this many lines of `Grid.step`, and two blocks
+_LOG_LARGEST = 560.0  # of a product: times one more exp(offset), it still fits
+_FACTORS = 4  # multiplied while a product is in a register
+FACTORED_RANGE = _LOG_LARGEST / _FACTORS - 1  # the largest score that `logistic_lines` takes
+
+
+@struct
+class Grid(Struct):
+    """Row r scores w[i] * x[r] + offset in cell (i, j), where offset = highs[i] + b[j] + lows[i].
+
+    x and y are centred. The centres' share of the score comes in two parts, so that no digit
+    is lost when b cancels it.
+    """
+
+    x: Doubles
+    y: Doubles
+    shares: Doubles  # the rows' weights, with sum 1
+    rows: int
+    w: Doubles
+    highs: Doubles
+    lows: Doubles
+    b: Doubles
+    columns: int
+    step: int  # `columns` + 1, rounded up to whole vectors
+    values: Doubles  # (len(w), columns)
+    values_step: int
+
+
+@inline
+def _offsets(grid: Grid, i: int, out: Doubles) -> None:
+    high, low = grid.highs[i], grid.lows[i]
+    for j in range(0, grid.columns, lanes(out)):
+        store(out + j, (load(grid.b + j, grid.columns - j) + high) + low)
+
+
+@inline
+def _clear(numbers: Doubles, count: int) -> None:
+    for j in range(0, count, lanes(numbers)):
+        store(numbers + j, splat(numbers, 0.0))
+
+
+@kernel
+def squared_lines(
+    grid: Grid, first: int, last: int, scratch: Doubles, means: Doubles, variances: Doubles
+) -> None:
+    """From the mean and the variance of y - w·x, for each w."""
+    for i in range(first, last):
+        _offsets(grid, i, scratch)
+        line = grid.values + i * grid.values_step
+        for j in range(0, grid.columns, lanes(line)):
+            bias = load(scratch + j) - means[i]
+            store(line + j, fma(bias, bias, variances[i]), grid.columns - j)
+
+
+@kernel
+def plain_lines(grid: Grid, first: int, last: int, scratch: Doubles, loss: Loss) -> None:
+    """Any loss, by a pass over the rows for each cell."""
+    x, y, shares = grid.x, grid.y, grid.shares
+    for i in range(first, last):
+        _offsets(grid, i, scratch)
+        line, w = grid.values + i * grid.values_step, grid.w[i]
+        for start in range(0, grid.rows, 2 * BLOCK):
+            stop = min(start + 2 * BLOCK, grid.rows)
+            for j in range(grid.columns):
+                sums, offset = splat(x, 0.0), scratch[j]
+                for r in range(start, stop, lanes(x)):
+                    score = fma(load(x + r), w, offset)
+                    value, _ = loss_and_slope(loss, 0, score, load(y + r))
+                    sums += keep_first(value * load(shares + r), stop - r)
+                line[j] = total(sums) + (line[j] if start else 0.0)
+
+
+# ---- Losses with a corner or a step: bin the rows between the offsets, which must ascend
+
+
+@inline
+def _place_evenly(edges: Doubles, count: int, keys: Doubles, rows: int, places: Ints) -> None:
+    """As `_search`, for evenly spaced edges. A key within rounding of one may go either way."""
+    origin, top = edges[0], float(count)
+    density = (count - 1) / (edges[count - 1] - origin)
+    for r in range(rows):
+        place = (keys[r] - origin) * density + 1.0
+        place = place if place > 0.0 else 0.0  # NaN too
+        places[r] = np.int32(place if place < top else top)
+
+
+@inline
+def _search(edges: Doubles, count: int, keys: Doubles, rows: int, places: Ints) -> None:
+    """Count the edges up to each key. All keys bisect in step, so that none waits for a load."""
+    for r in range(rows):
+        places[r] = 0
+    while count > 0:
+        half = (count + 1) // 2
+        for r in range(rows):
+            places[r] += half * (edges[places[r] + half - 1] <= keys[r])
+        count -= half
+
+
+@inline
+def _find_places(
+    grid: Grid, w: float, start: int, edges: Doubles, keys: Doubles, is_even: int
+) -> Ints:
+    """For a block of rows: the offsets at which their residuals vanish, and their bins."""
+    rows, places = min(BLOCK, grid.rows - start), view_as(keys + BLOCK, np.int64)
+    for r in range(0, rows, lanes(keys)):
+        store(keys + r, fma(load(grid.x + (start + r)), -w, load(grid.y + (start + r))))
+    if is_even:
+        _place_evenly(edges, grid.columns, keys, rows, places)
+    else:
+        _search(edges, grid.columns, keys, rows, places)
+    return places
+
+
+@kernel
+def corner_lines(
+    grid: Grid, first: int, last: int, scratch: Doubles, under: float, over: float, is_even: int
+) -> None:
+    """A residual costs `under` a unit where the score is too low, and else `over`."""
+    edges, bins, keys = scratch, scratch + grid.step, scratch + SCRATCH_LINES * grid.step
+    for i in range(first, last):
+        _offsets(grid, i, edges)
+        _clear(bins, 2 * grid.step)  # pairs: weight, and weight times key
+        for start in range(0, grid.rows, BLOCK):
+            places = _find_places(grid, grid.w[i], start, edges, keys, is_even)
+            shares = grid.shares + start
+            for r in range(min(BLOCK, grid.rows - start)):
+                pair, share = bins + 2 * places[r], shares[r]
+                pair[0], pair[1] = pair[0] + share, pair[1] + share * keys[r]
+        line, weight, moment = grid.values + i * grid.values_step, 0.0, 0.0
+        for j in range(grid.columns):
+            weight, moment = weight + bins[2 * j], moment + bins[2 * j + 1]
+            line[j] = over * abs(edges[j] * weight - moment)
+        weight, moment = 0.0, 0.0
+        for j in range(grid.columns - 1, -1, -1):
+            weight, moment = weight + bins[2 * j + 2], moment + bins[2 * j + 3]
+            line[j] += under * abs(moment - edges[j] * weight)
+
+
+@kernel
+def mistake_lines(grid: Grid, first: int, last: int, scratch: Doubles, labels: Ints) -> None:
+    """The weight of the rows whose label, 0 or 1, is not whether they score above y."""
+    edges, bins, keys = scratch, scratch + grid.step, scratch + SCRATCH_LINES * grid.step
+    for i in range(first, last):
+        _offsets(grid, i, edges)
+        _clear(bins, 2 * grid.step)  # pairs: the weight of each label
+        for start in range(0, grid.rows, BLOCK):
+            places = _find_places(grid, grid.w[i], start, edges, keys, 0)
+            for r in range(min(BLOCK, grid.rows - start)):
+                bins[2 * places[r] + labels[start + r]] += grid.shares[start + r]
+        line, wrong = grid.values + i * grid.values_step, 0.0
+        for j in range(grid.columns):
+            wrong += bins[2 * j]
+            line[j] = wrong
+        wrong = 0.0
+        for j in range(grid.columns - 1, -1, -1):
+            wrong += bins[2 * j + 3]
+            line[j] += wrong
+
+
+# ---- Cross-entropy: Σ log(1 + exp(w·x + b)) = log Π(1 + exp(w·x)·exp(b))
+
+
+@inline
+def _take_logarithms(excesses: Doubles, sums: Doubles, count: int) -> None:
+    for j in range(0, count, lanes(sums)):
+        excess = load(excesses + j)
+        store(sums + j, load(sums + j) + where(excess < 1.0, log1p(excess), log(excess + 1.0)))
+        store(excesses + j, splat(sums, 0.0))
+
+
+@inline
+def _add_softplus(
+    x: Doubles, rows: int, w: float, count: int, step: int, offsets: Doubles, sums: Doubles
+) -> None:
+    """Add Σ log(1 + exp(w·x + offset)). Products are held less 1, so small ones keep digits."""
+    powers, excesses, odds = sums + step, sums + 2 * step, sums + 3 * step
+    top = -math.inf
+    for j in range(count):
+        top = max(top, offsets[j])
+    for j in range(0, count, lanes(x)):
+        store(powers + j, exp(load(offsets + j)))
+    _clear(excesses, count)
+    room = _LOG_LARGEST
+    for start in range(0, rows, BLOCK):
+        size = min(BLOCK, rows - start)
+        for r in range(0, size, lanes(x)):
+            store(odds + r, exp(load(x + (start + r)) * w))
+        for r in range(size, size + _FACTORS):
+            odds[r] = 0.0
+        for r in range(0, size, _FACTORS):
+            growth = 0.0  # a bound on the logarithm of these factors
+            for k in range(start + r, start + min(r + _FACTORS, size)):
+                growth += max(w * x[k] + top, 0.0) + 0.7
+            if growth > room:
+                _take_logarithms(excesses, sums, count)
+                room = _LOG_LARGEST
+            room -= growth
+            factors = (odds[r], odds[r + 1], odds[r + 2], odds[r + 3])
+            for j in range(0, count, lanes(x)):
+                excess, power = load(excesses + j), load(powers + j)
+                for k in range(_FACTORS):
+                    excess = fma(fma(excess, power, power), factors[k], excess)
+                store(excesses + j, excess)
+    _take_logarithms(excesses, sums, count)
+
+
+@kernel
+def logistic_lines(grid: Grid, first: int, last: int, scratch: Doubles, negatives: int) -> None:
+    """For rows of equal weight, with the `negatives` first, and scores in `FACTORED_RANGE`."""
+    offsets, sums, count = scratch, scratch + grid.step, grid.columns
+    for i in range(first, last):
+        _offsets(grid, i, offsets)
+        _clear(sums, count)
+        x, rows, w = grid.x, negatives, grid.w[i]
+        for _ in range(2):
+            _add_softplus(x, rows, w, count, grid.step, offsets, sums)
+            x, rows, w = x + negatives, grid.rows - negatives, -w
+            for j in range(count):
+                offsets[j] = -offsets[j]
+        for j in range(count):
+            grid.values[i * grid.values_step + j] = sums[j] / grid.rows
