@@ -14,7 +14,7 @@ from fastml.kernels.moments import Sums, add_column_sums, add_gram
 from fastml.layout import row_step
 from fastml.matrices import Matrix
 from fastml.source import Encoding, Source
-from fastml.stages import Stages
+from fastml.stages import Stages, encoded
 
 FLOAT64 = np.dtype(np.float64)
 _SAMPLE_ROWS = 64
@@ -120,15 +120,26 @@ def _sparse_moments(matrix: Matrix, shares: Array | None, unit: float) -> Moment
 
 
 def gram(source: Source, weights: Array | None, targets: Array, n_jobs: Any) -> Array:
-    """The weighted mean of aaᵀ over dense rows a = (encoded inputs, 1, targets)."""
+    """The weighted mean of aaᵀ over the rows a = (encoded inputs, 1, targets)."""
     size = source.inputs + 1 + targets.shape[1]
     shares = None if weights is None else weights / weights.max()
+    if source.is_sparse:
+        return _sparse_gram(source, np.ones(source.rows) if shares is None else shares, targets)
     extra = np.ascontiguousarray(targets, np.float64)
     parts = _add_up(
         source, shares, add_gram[FLOAT64], (size, size), size * (size + 40), n_jobs, extra
     )
     upper = np.triu(np.sum(parts, axis=0))
     return (upper + np.triu(upper, 1).T) / upper[source.inputs, source.inputs]
+
+
+def _sparse_gram(source: Source, shares: Array, targets: Array) -> Array:
+    roots = np.sqrt(shares / shares.sum())
+    inputs = encoded(source, FLOAT64)
+    inputs.data *= np.repeat(roots, np.diff(inputs.indptr))
+    others = np.column_stack([roots, targets * roots[:, None]])
+    mixed = inputs.T @ others
+    return np.block([[(inputs.T @ inputs).toarray(), mixed], [mixed.T, others.T @ others]])
 
 
 def _add_up(

@@ -78,7 +78,11 @@ def test_infinity_is_refused():
         moments.column_moments(np.array([[1.0], [np.inf]]))
 
 
-@given(**SHAPES, kind=st.sampled_from(["dense", "scaled", "expanded"]), outputs=st.integers(0, 3))
+@given(
+    **SHAPES,
+    kind=st.sampled_from(["dense", "scaled", "sparse", "expanded"]),
+    outputs=st.integers(0, 3),
+)
 def test_gram(rows, columns, seed, kind, outputs):
     rng = np.random.default_rng(seed)
     source, X = random_source(rng, kind, rows, columns)

@@ -15,6 +15,8 @@ from fastml.sweep import Dataset
 from fastml.training import Problem, Recipe
 
 MAX_GRAM_COLUMNS = 2048
+_GRAM_PASSES = 100  # what a sparse Gram matrix may cost; whitening saves hundreds of passes
+_LARGEST_FACTOR = 1e100  # its square, in the penalty, must not overflow
 
 
 class Design:
@@ -31,24 +33,35 @@ class Design:
                 1.0 if self.weights is None else self.weights
             )
         self.centres, self.factors = np.zeros(self.inputs), np.ones(self.inputs)
-        source = data.source if data.source.encoding.allows_nan else self._standardised(data.source)
+        self._sparse_means = np.zeros(self.inputs)
+        source = data.source
+        if source.is_sparse or not source.encoding.allows_nan:  # else it is prepared already
+            source = self._standardised(source, _LARGEST_FACTOR if recipe.alpha else np.inf)
         self.data = Dataset(source, replace(data.targets, weights=self.weights))
         self.penalties = recipe.alpha * self.factors * self.factors  # one an input
 
-    def _standardised(self, source: Source) -> Source:
+    def _standardised(self, source: Source, largest_factor: float) -> Source:
+        """Sparse columns cannot be centred: the solvers take their `means` out."""
         found = moments.column_moments(source.matrix, self.weights, self.n_jobs)
         given = 1.0 if source.encoding.scales is None else source.encoding.scales
-        if self.has_intercept and not source.is_sparse:
-            self.centres, spreads = found.means, found.deviations
-        else:
-            spreads = found.root_mean_squares
-        self.factors = moments.inverse(spreads * given)
+        spreads = found.deviations if self.has_intercept else found.root_mean_squares
+        self.factors = np.minimum(moments.inverse(spreads * given), largest_factor)
+        if source.is_sparse:
+            self._sparse_means = found.means * (self.factors * given)
+        elif self.has_intercept:
+            self.centres = found.means
         return Source(source.matrix, Encoding(self.centres, self.factors * given))
 
     @property
     def has_gram(self) -> bool:
+        """Whether the products of all pairs of columns are worth their time and memory."""
         source = self.data.source
-        return not source.is_sparse and self.inputs + self.outputs <= MAX_GRAM_COLUMNS
+        if self.inputs + self.outputs > MAX_GRAM_COLUMNS:
+            return False
+        if not source.is_sparse:
+            return True
+        entries = np.diff(source.matrix.indptr).astype(np.float64)
+        return bool(entries @ entries + self.inputs**3 / 100 <= _GRAM_PASSES * entries.sum() + 1e6)
 
     @functools.cached_property
     def gram(self) -> Array:
@@ -60,6 +73,8 @@ class Design:
     @property
     def means(self) -> Array:
         """Of the inputs, as far as an intercept can take them out."""
+        if self.data.source.is_sparse or not self.has_gram:
+            return self._sparse_means * self.has_intercept
         return self.gram[self.inputs, : self.inputs] * self.has_intercept
 
     def covariance(self) -> Array:

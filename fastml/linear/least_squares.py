@@ -11,6 +11,7 @@ from fastml.linear.design import Design
 from fastml.moments import FLOAT64
 
 _SAFE = 1e-8  # eigenvalues this small, beside the largest, have lost half their digits
+_FEW_COLUMNS = 256
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -87,7 +88,12 @@ def _ridge_solution(left: Array, right: Array, ridge: Array) -> Array:
         return np.zeros((left.shape[1], right.shape[1]))
     if not ridge.any():
         return scipy.linalg.lstsq(left, right, cond=_EPSILON * max(left.shape))[0]
-    roots = np.sqrt(np.where(ridge > 0, ridge, 1.0))  # only a silenced column has no ridge
+    if left.shape[1] <= max(2 * len(left), _FEW_COLUMNS):  # the ridge as further rows
+        balance = 1 / np.sqrt(1 + ridge)
+        rows = np.vstack([left, np.diag(np.sqrt(ridge))]) * balance
+        wanted = np.vstack([right, np.zeros((len(ridge), right.shape[1]))])
+        return _ridge_solution(rows, wanted, 0 * ridge) * balance[:, None]
+    roots = np.sqrt(np.maximum(ridge, _EPSILON**1.5))  # a smaller ridge is lost in rounding
     u, s, vt = scipy.linalg.svd(left / roots, full_matrices=False)
     return vt.T @ ((s / (s * s + 1))[:, None] * (u.T @ right)) / roots[:, None]
 

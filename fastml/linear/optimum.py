@@ -128,12 +128,15 @@ class _Basis:
     def __init__(self, design: Design, curvature: float, penalties: Array) -> None:
         self.intercept = design.has_intercept / np.sqrt(curvature)
         self.means, self.root = np.zeros(design.inputs), None
-        # Sparse columns differ too much in curvature for their scale to be a guide.
+        if design.data.source.is_sparse:
+            self.means = design.means
         self.diagonal = 1 / np.sqrt(curvature + penalties)[:, None]
         if design.has_gram and 2 * design.inputs < design.data.rows:
             hessian = curvature * design.covariance() + np.diag(penalties)
             hessian *= self.diagonal * self.diagonal.T
-            hessian[np.diag_indices_from(hessian)] += 1e-11 * design.inputs
+            # Above rounding errors, which grow with the means that were taken out.
+            floor = design.inputs * (1e-11 + 1e-14 * design.means**2)
+            hessian[np.diag_indices_from(hessian)] += floor
             upper = scipy.linalg.cholesky(hessian, check_finite=False)
             self.root, self.means = scipy.linalg.lapack.dtrtri(upper)[0], design.means
 
