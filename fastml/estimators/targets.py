@@ -160,8 +160,8 @@ def read_labels(
         warnings.warn(message, DataConversionWarning, stacklevel=3)
     values = values.ravel()
     if values.dtype.kind in "biufc":
-        classes = np.unique(checks.finite(name, checks.numeric(name, values), remedy=_DROP))
-        codes = np.searchsorted(classes, values)
+        numbers = checks.finite(name, checks.numeric(name, values), remedy=_DROP)
+        classes, codes = _read_numbers(numbers)
     else:
         classes, codes = _read_objects(name, values, is_meant=_is_categorical(y))
     if classes.dtype.kind == "f" and np.any(classes % 1):
@@ -171,6 +171,16 @@ def read_labels(
         )
     checks.integer(f"The number of classes in {name}", len(classes), 0, MAX_CLASSES)
     return Labels(classes), codes.astype(np.int32)
+
+
+def _read_numbers(values: Array) -> tuple[Array, Array]:
+    if len(values):  # two classes need no sorting
+        ends = np.array([values.min(), values.max()])
+        is_second = values == ends[1]
+        if np.all(is_second != (values == ends[0])):
+            return ends, is_second
+    classes = np.unique(values)
+    return classes, np.searchsorted(classes, values)
 
 
 def _read_indicators(name: str, values: Array) -> tuple[Labels, Array]:

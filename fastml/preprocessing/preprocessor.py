@@ -61,24 +61,30 @@ class Preprocessor:
         is_stream: bool = False,
         owner: str = "the model",
         n_jobs: Any = None,
+        in_place: bool = False,
     ) -> Prepared:
+        """With `in_place`, a matrix is neither copied nor read to check it, as in `source`."""
         schema = Schema(table.shape[1], table.names)
         blank = cls(style, dtype, schema, Encoding(), schema.numeric_keys, owner=owner)
         if style == RAW:
-            return Prepared(blank, blank._for_training(blank._cells(table)))
-        return blank._learn(table, weights, is_stream, n_jobs)
+            return Prepared(blank, blank._for_training(blank._cells(table), in_place=in_place))
+        return blank._learn(table, weights, is_stream, n_jobs, in_place)
 
-    def resume(self, table: Table, weights: Array | None = None, n_jobs: Any = None) -> Prepared:
+    def resume(
+        self, table: Table, weights: Array | None = None, n_jobs: Any = None, in_place: bool = False
+    ) -> Prepared:
         """For more training. A stream's statistics take in the rows; see `carry`."""
         if self.stream:
-            return self._learn(table, weights, True, n_jobs)
-        return Prepared(self, self._for_training(self._cells(table)))
+            return self._learn(table, weights, True, n_jobs, in_place)
+        return Prepared(self, self._for_training(self._cells(table), in_place=in_place))
 
     def carry(self, earlier: "Preprocessor", values: Array) -> Array:
         """Move one row of `values` for each earlier feature to its place now; new ones get 0."""
         return keys.carried(values, earlier.feature_keys, self.feature_keys)
 
-    def _learn(self, table: Table, weights: Array | None, is_stream: bool, n_jobs: Any) -> Prepared:
+    def _learn(
+        self, table: Table, weights: Array | None, is_stream: bool, n_jobs: Any, in_place: bool
+    ) -> Prepared:
         schema, cells = self._learn_schema(table, is_stream)
         summary = summarise(schema, cells, weights, n_jobs)
         summary = self.stream.merged(summary) if self.stream else summary
@@ -98,7 +104,7 @@ class Preprocessor:
             takes_sparse=is_sparse,
             stream=stream,
         )
-        return Prepared(fitted, fitted._for_training(cells, is_checked=not is_network or is_sparse))
+        return Prepared(fitted, fitted._for_training(cells, not is_network or is_sparse, in_place))
 
     def _learn_schema(self, table: Table, is_stream: bool) -> tuple[Schema, Cells | Matrix]:
         schema, stream = self.schema, self.stream
@@ -144,7 +150,11 @@ class Preprocessor:
                     )
         return self.schema.cells(columns, table.shape[0])
 
-    def _for_training(self, cells: Cells | Matrix, is_checked: bool = False) -> Source:
+    def _for_training(
+        self, cells: Cells | Matrix, is_checked: bool = False, in_place: bool = False
+    ) -> Source:
+        if in_place and not isinstance(cells, Cells):
+            return self._in_place(cells)
         if isinstance(cells, Cells) or not (matrices.is_sparse(cells) or _is_quick_to_read(cells)):
             return self._scaled_copy(cells)
         source = self._in_place(cells)
