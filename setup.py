@@ -2,7 +2,7 @@
 
 A source with the line `# build: for each instruction set` is also built as NAME_avx2 and
 NAME_avx512 on x86-64; `fastml._ext` chooses among them at import. FASTML_BOUNDS_CHECKS=1
-makes every index into a memoryview a checked one.
+makes every index into a memoryview a checked one, and sets the C macro of that name.
 """
 
 import os
@@ -57,6 +57,7 @@ def translate(name, source, folder, flags):
     )
     # Set afterwards: cythonize would carry one build's flags over to the source's others.
     extension.extra_compile_args = FLAGS + flags
+    extension.define_macros = [("FASTML_BOUNDS_CHECKS", str(int(IS_CHECKED)))]
     extension.depends = [*extension.depends, "setup.py", str(mode_stamp())]
     return extension
 

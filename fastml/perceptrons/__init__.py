@@ -1,0 +1,5 @@
+"""The perceptron learning algorithm and the pocket algorithm, over arrays.
+
+`inputs` hands rows to the compiled code, `walking` runs PLA, `screening` counts the mistakes of
+many weights at once, `pocket` keeps the best of them, and `paths` records the way there.
+"""

@@ -1,0 +1,168 @@
+# build: for each instruction set
+"""The perceptron learning algorithm: visit rows, and correct the weights on each wrong one."""
+
+include "rows.pxi"
+include "screen.pxi"
+
+# A walk's counters. Its clock is its place in the endless sequence of visits.
+cdef enum:
+    _CLOCK, _VISITS, _UPDATES, _LAST_ROW, _CLEAN_SINCE, _UPDATE_LIMIT, _COUNTERS
+
+CLOCK, VISITS, UPDATES, LAST_ROW, CLEAN_SINCE, UPDATE_LIMIT, COUNTERS = range(_COUNTERS + 1)
+
+
+cdef inline Py_ssize_t draw_below(uint64_t seed, uint64_t counter, uint64_t size) noexcept nogil:
+    """SplitMix64's output at this counter (Steele, Lea and Flood, 2014), scaled to `size`."""
+    cdef uint64_t z = seed + (counter + 1) * 0x9E3779B97F4A7C15ULL
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    z = (z ^ (z >> 31)) >> 1
+    return ((z >> 32) * size + (((z & 0xFFFFFFFFULL) * size) >> 32)) >> 31  # z * size / 2⁶³
+
+
+def shuffle(int32_t[::1] rows, uint64_t seed):
+    """Fisher and Yates's shuffle, in place."""
+    cdef Py_ssize_t i, other
+    with nogil:
+        for i in range(1, rows.shape[0]):
+            other = draw_below(seed, i, i + 1)
+            rows[i], rows[other] = rows[other], rows[i]
+
+
+def draw(const int32_t[::1] rows, uint64_t seed, int64_t clock, int32_t[::1] out):
+    """out[i] = the one of `rows` that is drawn at time `clock + i`."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i] = rows[draw_below(seed, clock + i, rows.shape[0])]
+
+
+cdef class Walks:
+    """Walk k tells the rows whose label is `positives[k]` from the rest.
+
+    Row k of `weights`, `sums` and `counters` is its state, and is changed in place. `sums`, if
+    given, adds up each correction times the visits before it, from which the average follows.
+    A correction's size is `rate`, times the row's weight if there are `row_weights`.
+    """
+
+    cdef double[:, ::1] weights, sums, trail
+    cdef int64_t[:, ::1] counters
+    cdef const int32_t[::1] labels, positives, trail_columns
+    cdef const double[::1] row_weights
+    cdef int32_t[::1] walking, trail_rows
+    cdef double rate, bias_input
+    cdef Py_ssize_t epoch, walking_count, trail_length
+    cdef bint averages, is_weighted, leaves_trail
+
+    def __init__(
+        self, weights, sums, counters, labels, positives, row_weights, rate, bias_input, epoch
+    ):
+        self.weights, self.sums, self.counters = weights, sums, counters
+        self.labels, self.positives, self.row_weights = labels, positives, row_weights
+        self.rate, self.bias_input, self.epoch = rate, bias_input, epoch
+        self.averages, self.is_weighted = sums is not None, row_weights is not None
+
+    def leave_trail(self, trail, trail_rows, columns):
+        """After each update from now on, note these `columns` of the weights, and the row.
+
+        The caller's limit on updates must keep the trail from overflowing.
+        """
+        self.trail, self.trail_rows, self.trail_columns = trail, trail_rows, columns
+        self.leaves_trail, self.trail_length = True, 0
+
+    def run(self, Rows rows, const int32_t[::1] picks, int64_t origin, int64_t stop, walking):
+        """Advance the walks named by `walking`, whose clocks agree, until the clock is `stop`.
+
+        At time t they visit row picks[(t - origin) % len(picks)]. A walk drops out at its limit
+        of updates, or after a whole epoch without one. Returns whether all scores were finite.
+        """
+        self.walking, self.walking_count = walking, len(walking)
+        cdef int64_t clock = self.counters[self.walking[0], _CLOCK]
+        cdef Py_ssize_t first, count
+        cdef bint are_finite = True
+        with nogil:
+            while are_finite and self.walking_count and clock < stop:
+                first = (clock - origin) % picks.shape[0]
+                count = min(stop - clock, picks.shape[0] - first, self.epoch - clock % self.epoch)
+                if rows.table.starts:
+                    are_finite = sweep(<SparseRow*> NULL, self, rows.table, &picks[0], first, count)
+                else:
+                    are_finite = sweep(<DenseRow*> NULL, self, rows.table, &picks[0], first, count)
+                clock += count
+                self.move_on(count)
+        return are_finite
+
+    cdef int move_on(self, Py_ssize_t visits) except -1 nogil:
+        cdef Py_ssize_t place
+        cdef int64_t* counters
+        for place in reversed(range(self.walking_count)):
+            counters = &self.counters[self.walking[place], 0]
+            counters[_CLOCK] += visits
+            counters[_VISITS] += visits
+            if counters[_CLOCK] % self.epoch == 0:
+                if counters[_CLOCK] - counters[_CLEAN_SINCE] >= self.epoch:
+                    self.drop(place, 0)
+        return 0
+
+    cdef int drop(self, Py_ssize_t place, Py_ssize_t visits) except -1 nogil:
+        """The last walk takes this one's place."""
+        self.counters[self.walking[place], _CLOCK] += visits
+        self.counters[self.walking[place], _VISITS] += visits
+        self.walking_count -= 1
+        self.walking[place] = self.walking[self.walking_count]
+        return 0
+
+    cdef int record(self, Py_ssize_t k) except -1 nogil:
+        cdef Py_ssize_t j
+        self.trail_rows[self.trail_length] = self.counters[k, _LAST_ROW]
+        for j in range(self.trail.shape[1]):
+            self.trail[self.trail_length, j] = self.weights[k, self.trail_columns[j]]
+        self.trail_length += 1
+        return 0
+
+
+cdef inline bint correct(
+    const Row* row, Walks walks, Py_ssize_t k, Py_ssize_t i, Py_ssize_t visits, Py_ssize_t width
+) except -1 nogil:
+    """Walk k got row i wrong, `visits` after its clock. Returns whether it has to pause."""
+    cdef int64_t* counters = &walks.counters[k, 0]
+    cdef double step = walks.rate * (2 * <int> (walks.labels[i] == walks.positives[k]) - 1)
+    if walks.is_weighted:
+        step *= walks.row_weights[i]
+    add_row(row, step, &walks.weights[k, 0], width)
+    walks.weights[k, width] += step * walks.bias_input
+    if walks.averages:
+        step *= counters[_VISITS] + visits
+        add_row(row, step, &walks.sums[k, 0], width)
+        walks.sums[k, width] += step * walks.bias_input
+    counters[_UPDATES] += 1
+    counters[_LAST_ROW] = i
+    counters[_CLEAN_SINCE] = counters[_CLOCK] + visits + 1
+    if walks.leaves_trail:
+        walks.record(k)
+    return counters[_UPDATES] >= counters[_UPDATE_LIMIT]
+
+
+cdef bint sweep(
+    Row* kind, Walks walks, Table table, const int32_t* picks, Py_ssize_t first, Py_ssize_t count
+) except -1 nogil:
+    """Visit `count` rows. Each is read once for all walks."""
+    cdef Row row
+    cdef Py_ssize_t position, place, k, i, end = first + count
+    cdef int32_t label
+    cdef double value
+    for position in range(first, end):
+        read(&table, picks, position, end, &row)
+        i = picks[position]
+        label = walks.labels[i]
+        for place in reversed(range(walks.walking_count)):
+            k = walks.walking[place]
+            value = score(&row, &walks.weights[k, 0], table.width)
+            if unlikely(not is_finite(value)):
+                return False
+            if (value > 0) != (label == walks.positives[k]):
+                if unlikely(correct(&row, walks, k, i, position - first, table.width)):
+                    walks.drop(place, position - first + 1)
+                    if not walks.walking_count:
+                        return True
+    return True
