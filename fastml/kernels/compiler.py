@@ -10,8 +10,10 @@ There are three kinds of compiled function:
 The first two take their one signature per dtype from their annotations.
 """
 
+import contextlib
 import hashlib
 import inspect
+import pickle
 import sys
 import types as python_types
 from collections.abc import Callable, Iterator
@@ -24,6 +26,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, event
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
 from fastml.kernels import target
@@ -94,6 +97,9 @@ class _Unit:
         twin.__qualname__ = self.name(real)
         with event.install_listener("numba:run_pass", _ANNOUNCER):
             try:
+                with contextlib.suppress(EOFError, pickle.UnpicklingError):
+                    return decorator(self.signature(real), cache=True, **flags)(twin)
+                FunctionCache(twin).flush()  # a crash has cut one of its files short
                 return decorator(self.signature(real), cache=True, **flags)(twin)
             except (RuntimeError, OSError):  # nowhere to write the cache, or a full disk
                 return decorator(self.signature(real), **flags)(twin)
