@@ -55,7 +55,7 @@ def robust(schema: Schema, summary: Summary, sample: Sample) -> tuple[Encoding, 
     count = min(MOST_RAMPS, RAMP_BUDGET // max(numeric, 1))
     if numeric and count >= LEAST_RAMPS:
         softening = Encoding(median, scales, True, _features(numeric, [], soft=True))
-        edges = sample.quantiles(np.linspace(0, 1, count + 1))
+        edges = sample.knots(count + 1)
         edges = stages.encoded(Source(edges, softening), FLOAT64)
         groups = [*_ramps(summary.numeric_keys, edges), *groups]
     return _assembled(schema, median, scales, groups, soft=True)

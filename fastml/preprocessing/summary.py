@@ -121,3 +121,33 @@ class Sample:
             found = [np.searchsorted(sums, sums[-1] * levels) for sums in self._weights]
             places = np.array(found, np.intp).reshape(-1, len(levels))
         return np.take_along_axis(self._values, places, axis=1).T.copy()
+
+    def knots(self, count: int) -> Array:
+        """(count, columns) values, evenly spaced by rank.
+
+        A value that many rows share counts as one interval only, so that a column of mostly
+        zeros spends its knots on the rest.
+        """
+        knots, levels = np.zeros((count, len(self._values))), np.linspace(0, 1, count)
+        for place, column in enumerate(self._values):
+            column = column[: np.searchsorted(column, np.nan)]
+            if len(column):
+                ends = np.flatnonzero(np.append(column[1:] != column[:-1], True))
+                sums = ends + 1.0 if self._weights is None else self._weights[place, ends]
+                sums = np.cumsum(_levelled(np.diff(sums, prepend=0), count))
+                picks = np.searchsorted(sums, (levels - 1e-9) * sums[-1])
+                if len(ends) <= count:
+                    picks = np.minimum(np.arange(count), len(ends) - 1)
+                knots[:, place] = column[ends[picks]]
+        return knots
+
+
+def _levelled(weights: Array, parts: int) -> Array:
+    """Cut the largest weights down until none is more than one of `parts` of their sum."""
+    for _ in range(parts):
+        is_large = weights * parts > weights.sum() * (1 + 1e-9)
+        if len(weights) <= parts or not is_large.any():
+            break
+        is_large = weights >= weights[is_large].min()
+        weights = np.minimum(weights, weights[~is_large].sum() / (parts - is_large.sum()))
+    return weights
