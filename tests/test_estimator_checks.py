@@ -8,7 +8,13 @@ from fastml import LinearClassifier, LinearRegressor, MLPClassifier, MLPRegresso
 ESTIMATORS = [
     MLPRegressor(),
     MLPClassifier(),
+    MLPRegressor((16,), solver="lbfgs", max_iter=10, dtype="float64"),
+    MLPClassifier((16,), solver="lbfgs", max_iter=10, dtype="float64"),
     LinearRegressor(),
+    LinearRegressor(loss="huber"),
+    LinearRegressor(loss="absolute_error"),
+    LinearRegressor(solver="sgd"),
+    LinearRegressor(fit_intercept=False),
     LinearClassifier(),
     MLPRegressor((16,), preprocess=None),
     LinearRegressor(preprocess=None),

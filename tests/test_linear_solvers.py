@@ -19,12 +19,12 @@ shapes = pytest.mark.parametrize("shape", SHAPES)
 forms = pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array], ids=["dense", "csr"])
 
 
-def solve(X, y, loss, outputs=1, weights=None, tol=1e-7, **settings):
+def solve(X, y, loss, outputs=1, weights=None, tol=1e-7, solver="auto", **settings):
     """(inputs + 1, outputs) coefficients, the intercepts last."""
     architecture = Architecture((X.shape[1], outputs), (), FLOAT64)
     values = check_targets(y, loss, (X.shape[0], outputs), FLOAT64)
     data = Dataset(Source(X), Targets(values, np.ones(outputs), weights))
-    recipe = training.Recipe("auto", (0.0,), X.shape[0], 1000, tol=tol, **settings)
+    recipe = training.Recipe(solver, (0.0,), X.shape[0], 1000, tol=tol, **settings)
     start = training.State(np.zeros(architecture.parameter_count), 0)
     state = linear.solve(training.Problem(architecture, loss, data), recipe, start, None)
     assert state.stop_reason == "gradient"
@@ -167,6 +167,13 @@ def test_generalised_linear_models(shape, form, task):
         for coefficients in (found, coefficients_of(peer.fit(X, y, weights)))
     )
     assert ours <= theirs * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
+def test_targets_far_from_zero(loss):
+    X, _, signal, _, _ = design("plain")
+    found = solve(X, 1e9 + signal, Loss(loss), solver="lbfgs", tol=1e-6)
+    np.testing.assert_allclose(scores(X, found)[:, 0] - 1e9, signal, atol=1e-4)
 
 
 @forms

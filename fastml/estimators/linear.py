@@ -15,7 +15,9 @@ from fastml.estimators.explanation import LinearTerms, in_prepared_units
 from fastml.estimators.neural import Body, Call, Coding, NetworkEstimator
 from fastml.estimators.recipes import PARAMETERS_DOC
 from fastml.estimators.tasks import CLASSIFICATION_DOC, REGRESSION_DOC, Classification, Regression
+from fastml.moments import column_moments
 from fastml.preprocessing import LINEAR, RAW, UNCENTRED, Preprocessor
+from fastml.sweep import Dataset
 from fastml.training import Callback, Problem, Recipe, State
 
 _TO_OPTIMUM = ("auto", "lbfgs")
@@ -85,8 +87,8 @@ class Linear(NetworkEstimator, LinearTerms):
         if given["solver"] in _TO_OPTIMUM:
             tol = 1e-6 if rows > 200 else 1e-10  # on few rows the last digits cost next to nothing
             return {"rate": 0.0, "batch_size": rows, "epochs": 10_000, "tol": tol}
-        if given["solver"] == "sgd":  # standardised columns curve the loss by 2·inputs at most
-            return {"rate": 0.5 / (source.inputs + 1), "batch_size": rows, "epochs": 1000}
+        if given["solver"] == "sgd":
+            return {"rate": 1 / _curvature_bound(problem.data), "batch_size": rows, "epochs": 1000}
         width = (source.entries_per_row or source.inputs) + 1
         schedule = "constant" if "rate" in given else "linear"
         epochs = max(20, 64_000 // max(rows, 32))
@@ -110,6 +112,15 @@ class Linear(NetworkEstimator, LinearTerms):
                 stacklevel=5,
             )
         return state
+
+
+def _curvature_bound(data: Dataset) -> float:
+    """Twice the mean square of a prepared row's length. Sparse columns keep their means."""
+    source, square = data.source, float(data.source.inputs)
+    if source.is_sparse and source.encoding.scales is not None:
+        sizes = column_moments(source.matrix, data.targets.weights).root_mean_squares
+        square = max(square, float(np.sum((sizes * source.encoding.scales) ** 2)))
+    return 2 * (square + 1)
 
 
 def _score_units(coding: Coding, loss: str) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ from fastml.losses import REGRESSION_LOSSES
 from fastml.training import Callback, Problem, Recipe, State
 
 _EASINGS = 14  # the most rounds in which a corner is sharpened tenfold
+_FAR = 1e-6  # a start was far out if no more than this share of its loss is left
 _SHARP = 1e-3  # of the typical residual: a corner this sharp costs about its square
 
 
@@ -34,7 +35,7 @@ def solve(problem: Problem, recipe: Recipe, start: State, callback: Callback | N
         elif loss.has_corner:
             coefficients, reason = search.sharpen(coefficients)
         else:
-            coefficients, reason = search.descend(coefficients, *search.curvature_and_size())
+            coefficients, reason = search.settle(coefficients)
         if is_direct or loss.has_corner or not search.steps:  # end the curve on the true loss
             gradient.use(loss)
             gradient(coefficients.ravel())
@@ -55,7 +56,7 @@ class _Search:
         self.gradient, self.progress, self.steps = gradient, progress, 0
         self.limit = min(recipe.epochs, recipe.max_updates or recipe.epochs)
 
-    def curvature_and_size(self) -> tuple[float, float]:
+    def _curvature_and_size(self, coefficients: Array) -> tuple[float, float]:
         """Guesses at the loss's second derivative by a score, and at the size of the loss."""
         design, loss = self.design, self.loss
         if loss.name not in REGRESSION_LOSSES:
@@ -64,7 +65,7 @@ class _Search:
         if loss.name == "poisson":
             mean = float(np.average(values.mean(axis=1), weights=design.weights)) or 1.0
             return mean, mean
-        spread = self._typical_residual(np.zeros((design.inputs + 1, design.outputs))) or 1.0
+        spread = self._typical_residual(coefficients) or 1.0
         share = min(1.0, loss.huber_delta / design.data.targets.scales.max() / spread)
         curvature = share if loss.name == "huber" else 2.0
         return curvature, curvature * spread**2
@@ -94,6 +95,16 @@ class _Search:
             objective, np.zeros(start.size), left, self.recipe.tol, after_step
         )
         return start + basis.apply(u.reshape(start.shape)), reason
+
+    def settle(self, coefficients: Array) -> tuple[Array, str]:
+        """A smooth loss. `tol` is relative to the start, so one far out needs a second round."""
+        curvature, size = self._curvature_and_size(coefficients)
+        coefficients, reason = self.descend(coefficients, curvature, size)
+        if reason == "gradient" and self.loss.name == "squared_error":
+            curvature, left = self._curvature_and_size(coefficients)
+            if left < _FAR * size:
+                return self.descend(coefficients, curvature, left)
+        return coefficients, reason
 
     def sharpen(self, coefficients: Array) -> tuple[Array, str]:
         """A loss with a corner: solve with the corner rounded, less and less."""

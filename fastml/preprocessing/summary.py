@@ -114,6 +114,7 @@ class Sample:
 
     def quantiles(self, levels: Array) -> Array:
         """(levels, columns), by the inverted distribution: a weight of 2 is a repeated row."""
+        levels = levels * (1 - 1e-12)  # rounding must not decide a tie
         if self._weights is None:
             counts = np.sum(~np.isnan(self._values), axis=1, keepdims=True)
             places = np.maximum(np.ceil(counts * levels).astype(np.intp) - 1, 0)
