@@ -8,8 +8,9 @@ import numpy as np
 from fastml import checks
 from fastml.architecture import Architecture
 from fastml.checks import Array
+from fastml.kernels.compiler import Kernel
 from fastml.kernels.memory import aligned_zeros
-from fastml.kernels.prediction import BACKWARD, FORWARD, LOAD, run_stage
+from fastml.kernels.prediction import backward_stage, forward_stage, load_stage
 from fastml.kernels.records import Worker
 from fastml.layout import Needs, layout_for
 from fastml.source import Source
@@ -53,12 +54,12 @@ class Stages:
         for start in range(0, self._source.rows, self.capacity):
             self._count = min(self.capacity, self._source.rows - start)
             self._picked[: self._count] = np.arange(start, start + self._count)
-            if not self.run(LOAD):
+            if not self.run(load_stage):
                 self._source.explain_bad_input(self._dtype)
             yield slice(start, start + self._count)
 
-    def run(self, stage: int) -> bool:
-        return bool(run_stage[self._dtype](self.worker, stage, self._count))
+    def run(self, stage: Kernel) -> bool:
+        return bool(stage[self._dtype](self.worker, self._count))
 
     def view(self, offset: int, step: int, rows: int, columns: int) -> Array:
         return self._cells[offset : offset + rows * step].reshape(rows, step)[:, :columns]
@@ -97,7 +98,7 @@ def hidden_activations(architecture: Architecture, theta: Array, source: Source)
     results = [np.empty((source.rows, units), architecture.dtype) for units in widths]
     stages = Stages(architecture, source, theta)
     for rows in stages.chunks():
-        stages.run(FORWARD)
+        stages.run(forward_stage)
         for result, layer in zip(results, stages.layers, strict=False):
             result[rows] = stages.by_rows(layer.output, layer.output_step, layer.units)
     return results
@@ -110,8 +111,8 @@ def input_gradient_chunks(
     stages = Stages(architecture, source, theta, backwards=True)
     first, head = stages.layers[0], stages.layers[-1]
     for rows in stages.chunks():
-        stages.run(FORWARD)
+        stages.run(forward_stage)
         given = output_gradient[rows].T
         stages.view(head.deltas, head.output_step, *given.shape)[:] = given
-        stages.run(BACKWARD)
+        stages.run(backward_stage)
         yield rows, stages.by_rows(first.source_deltas, first.source_step, first.inputs)

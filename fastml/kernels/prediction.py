@@ -127,16 +127,20 @@ def predict(predictor: Predictor, data: Bytes, first: int, last: int, out: Doubl
     return predict_rows(predictor, data, first, last, out)
 
 
-LOAD, FORWARD, BACKWARD = range(3)
+# One stage each for the picked rows, for callers that read the cells themselves. They are apart
+# so that a caller compiles only the stages that it uses.
 
 
 @kernel
-def run_stage(worker: Worker, stage: int, count: int) -> int:
-    """One stage for the picked rows, for callers that read the cells themselves."""
-    if stage == LOAD:
-        return load_inputs(worker, 0, count)
-    if stage == FORWARD:
-        forward(worker, 0, count, 0, (0, 0))
-    else:
-        backward(worker, 0, count, 0)
-    return 1
+def load_stage(worker: Worker, count: int) -> int:
+    return load_inputs(worker, 0, count)
+
+
+@kernel
+def forward_stage(worker: Worker, count: int) -> None:
+    forward(worker, 0, count, 0, (0, 0))
+
+
+@kernel
+def backward_stage(worker: Worker, count: int) -> None:
+    backward(worker, 0, count, 0)
