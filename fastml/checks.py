@@ -6,6 +6,7 @@ import numbers
 import os
 import resource
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from fastml.errors import TooLargeError
 Array: TypeAlias = NDArray[Any]
 T = TypeVar("T")
 
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")  # past it, Linux kills the process
 _BLOCK = 1 << 18  # numbers scanned at once
 
 
@@ -78,6 +80,8 @@ def memory(size: float, what: str) -> None:
     available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     available = available if limit == resource.RLIM_INFINITY else min(available, limit)
+    with contextlib.suppress(OSError, ValueError):  # no container, or "max": no limit
+        available = min(available, int(_CONTAINER_LIMIT.read_text()))
     if size > available:
         raise TooLargeError(
             f"{what} would need {size / 2**30:,.1f} GiB of memory, "

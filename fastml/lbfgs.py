@@ -93,6 +93,10 @@ class Progress:
         )
         return "validation" if is_stale else ""
 
+    def amend(self, loss: float) -> None:
+        """Correct the last iteration's loss."""
+        self._state.losses[-1] = loss
+
     def finish(self, theta: Array, reason: str) -> State:
         state = self._state
         if reason == "max_iter" and (self._recipe.max_updates or math.inf) <= self._recipe.epochs:

@@ -112,6 +112,12 @@ def test_limits_on_epochs_and_updates(make):
     assert outcome(max_updates=7) == outcome(max_iter=3, max_updates=7) == ("max_updates", 2, 7)
 
 
+@pytest.mark.parametrize("loss", ["absolute_error", "huber"])
+def test_the_limit_on_iterations_holds_for_losses_solved_in_rounds(loss):
+    model = fit(LinearRegressor(loss=loss, max_iter=3))
+    assert (model.stop_reason_, model.n_iter_) == ("max_iter", 3)
+
+
 @every_kind
 def test_a_vanishing_gradient_stops_the_fit(make):
     model = fit(make(solver="sgd", batch_size=None, tol=0.02, max_iter=100_000))

@@ -170,6 +170,14 @@ def test_generalised_linear_models(shape, form, task):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
+def test_targets_too_small_or_large_to_square(loss):
+    X, _, signal, _, _ = design("plain")
+    for unit in (1e-200, 1e200):
+        with pytest.raises(ValueError, match="rescale y"):
+            solve(X, unit * signal, Loss(loss), solver="lbfgs")
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
 def test_targets_far_from_zero(loss):
     X, _, signal, _, _ = design("plain")
     found = solve(X, 1e9 + signal, Loss(loss), solver="lbfgs", tol=1e-6)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from fastml import DivergenceError, Network, TooLargeError
+from fastml import DivergenceError, Network, TooLargeError, checks
 
 X = np.arange(12.0).reshape(4, 3) % 5
 Y = np.arange(8.0).reshape(4, 2)
@@ -125,6 +125,16 @@ def test_impossible_parameters(name, values):
 def test_a_network_too_large(sizes):
     with pytest.raises(TooLargeError, match="sizes"):
         Network(sizes)
+
+
+def test_a_network_too_large_for_its_container(monkeypatch, tmp_path):
+    limit = tmp_path / "memory.max"
+    monkeypatch.setattr(checks, "_CONTAINER_LIMIT", limit)
+    limit.write_text("max\n")
+    assert Network([2500, 2000]).theta.size == 5_002_000
+    limit.write_text(f"{2**26}\n")
+    with pytest.raises(TooLargeError, match="sizes"):
+        Network([2500, 2000])
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,10 @@ _EPSILON = np.finfo(np.float64).eps
 
 
 def least_squares(design: Design, gradient: FullGradient) -> Array:
-    """`gradient` must be that of the squared error. Of equally good answers, the shortest."""
+    """`gradient` must be that of the squared error.
+
+    Of equally good answers it gives the shortest on standardised columns, so units do not matter.
+    """
     # The loss is a mean over the outputs, without a factor ½; the penalty has one.
     ridge = design.penalties * design.outputs / 2
     if design.data.source.is_sparse:

@@ -26,6 +26,8 @@ def solve(problem: Problem, recipe: Recipe, start: State, callback: Callback | N
     design, loss = Design(problem, recipe), problem.loss
     progress = lbfgs.Progress(problem, recipe, start, callback)
     is_direct = loss.name == "squared_error" and recipe.solver == "auto"
+    if not is_direct:
+        _check_size(problem.data.targets.values)
     calls = 2 if is_direct else 20
     with full_gradient(design.architecture, loss, design.data, recipe.n_jobs, calls) as gradient:
         search = _Search(design, problem, recipe, gradient, progress)
@@ -39,8 +41,18 @@ def solve(problem: Problem, recipe: Recipe, start: State, callback: Callback | N
         if is_direct or loss.has_corner or not search.steps:  # end the curve on the true loss
             gradient.use(loss)
             gradient(coefficients.ravel())
-            progress.step(design.theta(coefficients), gradient.reported_loss())
+            if search.steps:
+                progress.amend(gradient.reported_loss())
+            else:
+                progress.step(design.theta(coefficients), gradient.reported_loss())
     return progress.finish(design.theta(coefficients), reason)
+
+
+def _check_size(targets: Array) -> None:
+    """The search works with the targets' squares."""
+    size = float(np.abs(targets).max())
+    if size and not 1e-120 < size < 1e120:
+        raise ValueError(f"The largest value of y is {size:.3g} in size: rescale y.")
 
 
 class _Search:
