@@ -41,3 +41,29 @@ def mnist():
 
 def a9a(part="a9a"):
     return load_svmlight_file(str(path(f"sparse/{part}")), n_features=123)
+
+
+def ratings():
+    """FilmTrust: (user, film) pairs, and their ratings."""
+    rows = np.loadtxt(path("ratings/filmtrust.txt"))
+    return rows[:, :2].astype(int), rows[:, 2]
+
+
+def tagged_words(part):
+    """English EWT's "dev" or "test": a dict of features and a tag a word, and sentence lengths."""
+    features, tags, lengths = [], [], []
+    for block in path(f"tagging/en_ewt-ud-{part}.conllu").read_text("utf-8").strip().split("\n\n"):
+        lines = [line.split("\t") for line in block.split("\n")]
+        words, own = zip(*((line[1], line[3]) for line in lines if line[0].isdigit()), strict=True)
+        lower = ["<s>", *(word.lower() for word in words), "</s>"]
+        features += [_word_features(word, *lower[i : i + 3]) for i, word in enumerate(words)]
+        tags += own
+        lengths.append(len(words))
+    return features, np.array(tags), lengths
+
+
+def _word_features(word, before, lower, after):
+    texts = {"word": lower, "before": before, "after": after, "first": word[0]}
+    texts |= {"last2": lower[-2:], "last3": lower[-3:]}
+    texts |= {"title": word.istitle(), "digit": word.isdigit()}
+    return {"bias": 1.0} | {f"{name}={text}": 1.0 for name, text in texts.items()}

@@ -155,7 +155,7 @@ class Preprocessor:
     ) -> Source:
         if in_place and not isinstance(cells, Cells):
             return self._in_place(cells)
-        if isinstance(cells, Cells) or not (matrices.is_sparse(cells) or _is_quick_to_read(cells)):
+        if isinstance(cells, Cells) or not (matrices.is_sparse(cells) or is_quick_to_read(cells)):
             return self._scaled_copy(cells)
         source = self._in_place(cells)
         if not (is_checked or source.is_sparse):
@@ -251,7 +251,7 @@ class Preprocessor:
         return centres, factors
 
 
-def _is_quick_to_read(matrix: Array) -> bool:
+def is_quick_to_read(matrix: Array) -> bool:
     """Whether the kernels read it in vectors, or it lies on a disk and must not be copied."""
     owner: Any = matrix
     while isinstance(owner, np.ndarray) and not isinstance(owner, np.memmap):

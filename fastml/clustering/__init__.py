@@ -1,0 +1,1 @@
+"""k-means: `lloyd` iterates, and `dense` or `sparse` assigns the rows to their centres."""

@@ -1,0 +1,1 @@
+"""Matrix factorisation: `ids` numbers users and items, `training` fits the `model`."""
