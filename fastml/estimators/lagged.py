@@ -1,0 +1,64 @@
+"""Fit the regressor inside a Forecaster."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from fastml import checks
+from fastml.checks import Array
+from fastml.estimators import recipes
+from fastml.estimators.linear import LinearRegressor
+from fastml.estimators.neural import NetworkEstimator
+
+DEFAULT_WINDOWS = 50_000  # more no longer improve a few dozen linear weights
+_PRIOR = 3.0  # the default's penalty against the summed loss; it steadies short histories
+_BOOSTING_STOPS_FROM = 10_000  # rows, above which scikit-learn's early_stopping="auto" is on
+
+
+def check_regressor(model: Any) -> None:
+    if model is None:
+        return
+    if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
+        raise ValueError(f"model must be a regressor, such as LinearRegressor(); got {model!r}.")
+    if isinstance(model, BaseEstimator) and is_classifier(model):
+        raise ValueError(f"model must be a regressor, but {type(model).__name__} is a classifier.")
+
+
+def needs_positive_targets(model: Any) -> bool:
+    if getattr(model, "loss", None) in ("poisson", "gamma"):
+        return True
+    return isinstance(model, BaseEstimator) and get_tags(model).target_tags.positive_only
+
+
+def fit_regressor(model: Any, random_state: Any, X: Array, y: Array, positions: Array) -> Any:
+    """A fitted copy of `model`, or the default. Rows come in time order."""
+    if model is None:
+        return LinearRegressor(loss="absolute_error", alpha=_PRIOR / len(y)).fit(X, y)
+    model = clone(model, safe=False)
+    if random_state is not None and isinstance(model, BaseEstimator):
+        unset = [
+            k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
+        ]
+        model.set_params(**dict.fromkeys(unset, checks.seed(random_state) % 2**32))
+    if cut := _validation_start(model, positions):
+        model.fit(X[:cut], y[:cut], X_val=X[cut:], y_val=y[cut:])
+    else:
+        model.fit(X, y)
+    return model
+
+
+def _validation_start(model: Any, positions: Array) -> int:
+    """A model that would validate on random rows gets the latest ones instead; else 0."""
+    stops, rows = getattr(model, "early_stopping", False), len(positions)
+    share = getattr(model, "validation_fraction", None)
+    if checks.is_auto(stops) and isinstance(model, NetworkEstimator):
+        stops = model._holds_rows_out(recipes.given_settings(model, model._solvers), rows)
+    elif checks.is_auto(stops):
+        stops = rows > _BOOSTING_STOPS_FROM
+    if not (stops and share and has_fit_parameter(model, "X_val")):
+        return 0
+    held = share if share >= 1 else max(1, round(share * rows))
+    return int(np.searchsorted(positions, positions[max(0, rows - int(held))]))
