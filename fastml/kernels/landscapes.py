@@ -27,16 +27,16 @@ class Survey(Struct):
     depth: int
     parameters: Floats  # (3, parameter_step): the later layers of θ, u and v
     parameter_step: int
-    loss: Loss | None  # null: count mistakes
-    chunks: Floats
-    chunk_step: int
+    loss: Loss | None = None  # null: count mistakes
+    chunks: Floats = None
+    chunk_step: int = 0
     width: int
-    block: int  # rows that stay in the cache while the cells go by
+    block: int = 0  # rows that stay in the cache while the cells go by
     zeros: Floats  # one line
-    a: Doubles
-    b: Doubles
-    columns: int
-    sums: Doubles  # (len(a), columns)
+    a: Doubles = None
+    b: Doubles = None
+    columns: int = 0
+    sums: Doubles = None  # (len(a), columns)
     rows: int = 0
 
 
