@@ -12,6 +12,7 @@ from fastml import checks, linear, training
 from fastml.architecture import Architecture
 from fastml.checks import Array
 from fastml.estimators.explanation import LinearTerms, in_prepared_units
+from fastml.estimators.model import score_units
 from fastml.estimators.neural import Body, Call, Coding, NetworkEstimator
 from fastml.estimators.recipes import PARAMETERS_DOC
 from fastml.estimators.tasks import CLASSIFICATION_DOC, REGRESSION_DOC, Classification, Regression
@@ -66,13 +67,13 @@ class Linear(NetworkEstimator, LinearTerms):
         intercept = _initial("intercept_init", intercept, (coding.outputs,))
         if intercept.any() and not self.fit_intercept:
             raise ValueError("intercept_init must be zero, since fit_intercept is False.")
-        factors, shifts = _score_units(coding, self._checked_loss().name)
+        factors, shifts = score_units(coding, self._checked_loss().name)
         theta = in_prepared_units(preprocessor, coef, intercept - shifts) / factors
         return checks.narrowed("coef_init", theta.ravel(), self._body().dtype)
 
     def _terms(self) -> tuple[Array, Array]:
         network = self.network_
-        factors, shifts = _score_units(self._model.coding, network.loss)
+        factors, shifts = score_units(self._model.coding, network.loss)
         return network.weights[0] * factors, network.biases[0] * factors + shifts
 
     def _body(self) -> Body:
@@ -121,13 +122,6 @@ def _curvature_bound(data: Dataset) -> float:
         sizes = column_moments(source.matrix, data.targets.weights).root_mean_squares
         square = max(square, float(np.sum((sizes * source.encoding.scales) ** 2)))
     return 2 * (square + 1)
-
-
-def _score_units(coding: Coding, loss: str) -> tuple[Array, Array]:
-    """(factors, shifts) from the network's scores to the user's."""
-    if loss == "poisson":
-        return np.ones(coding.outputs), np.log(coding.scales)
-    return coding.scales, coding.offsets
 
 
 def _initial(name: str, values: Any, shape: tuple[int, ...]) -> Array:

@@ -65,3 +65,10 @@ class Model:
         vectors = {name: getattr(state, name) for name in names}
         grown: dict[str, Any] = {n: widened(v) for n, v in vectors.items() if v is not None}
         return replace(state, path=None, **grown)
+
+
+def score_units(coding: Scaling | Labels, loss: str) -> tuple[Array, Array]:
+    """(factors, shifts) from the network's scores to the user's."""
+    if loss == "poisson":
+        return np.ones(coding.outputs), np.log(coding.scales)
+    return coding.scales, coding.offsets

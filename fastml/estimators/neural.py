@@ -13,6 +13,7 @@ from fastml.checks import Array
 from fastml.estimators import recipes, validation
 from fastml.estimators.base import TableEstimator
 from fastml.estimators.model import Model
+from fastml.estimators.pictures import Pictures
 from fastml.estimators.targets import Labels, Scaling
 from fastml.losses import Loss, Targets
 from fastml.network import Network
@@ -47,7 +48,7 @@ class Body(NamedTuple):
     style: str  # of preprocessing
 
 
-class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model]):
+class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictures):
     """A task (regression or classification) and a family (MLP or linear) complete it."""
 
     _solvers: ClassVar[tuple[str, ...]]

@@ -1,5 +1,6 @@
 """Measure a network's loss on a grid of a plane, a slab of rows at a time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from fastml.kernels.tile import PANEL_VECTORS
 from fastml.layout import round_up
 from fastml.losses import Loss
 from fastml.source import Source
-from fastml.surfaces.grid import Advance, in_pieces, mark_overflow
+from fastml.surfaces.grid import in_pieces, mark_overflow, progress
 from fastml.surfaces.points import ZERO_ONE
 from fastml.sweep import Dataset
 
@@ -30,14 +31,17 @@ def survey(
     loss: Loss,
     data: Dataset,
     vectors: Array,
-    axes: tuple[Array, Array],
+    axes: Sequence[Array],
     n_jobs: Any,
-    advance: Advance,
+    verbose: bool,
 ) -> Array:
     """The mean loss at θ + a·u + b·v for each a and b of `axes`. `vectors` holds θ, u and v.
 
     A cell's bits depend neither on the other cells nor on the threads.
     """
+    if len(axes) == 1:
+        vectors, axes = np.insert(vectors, 1, 0, axis=0), [np.zeros(1), axes[0]]
+        return survey(architecture, loss, data, vectors, axes, n_jobs, verbose)[0]
     architecture.check_memory("The model", copies=12)
     vectors = checks.narrowed("directions", vectors, architecture.dtype)
     slabs = _Slabs(architecture, data, vectors)
@@ -56,10 +60,11 @@ def survey(
         landscapes.add_losses[architecture.dtype](job, first, last, scratch)
         advance((last - first) * job.rows / data.rows)
 
-    for start in range(0, data.rows, slabs.rows):
-        job.rows = min(slabs.rows, data.rows - start)
-        job.point("chunks", slabs.pack(slice(start, start + job.rows)))
-        in_pieces(run, sums.size, job.rows * _row_work(architecture), n_jobs)
+    with progress(sums.size, verbose) as advance:
+        for start in range(0, data.rows, slabs.rows):
+            job.rows = min(slabs.rows, data.rows - start)
+            job.point("chunks", slabs.pack(slice(start, start + job.rows)))
+            in_pieces(run, sums.size, job.rows * _row_work(architecture), n_jobs)
     with np.errstate(over="ignore", invalid="ignore"):
         sums *= unit / data.rows
     return mark_overflow(sums)
@@ -83,10 +88,14 @@ def _lay_out(architecture: Architecture, vectors: Array, width: int) -> tuple[An
     for index, (inputs, units) in enumerate(architecture.shapes):
         code = ACTIVATIONS.index([*architecture.activations, "identity"][index])
         output = step + index % 2 * room
-        layers.append(Layer(inputs=inputs, units=units, activation=code, weights=end, output=output))
+        layers.append(
+            Layer(inputs=inputs, units=units, activation=code, weights=end, output=output)
+        )
         end += (inputs + 1) * units if index else 0
     for vector, out in zip(vectors, parameters.reshape(3, step), strict=True):
-        for layer, weights, biases in list(zip(layers, *architecture.split(vector), strict=True))[1:]:
+        for layer, weights, biases in list(zip(layers, *architecture.split(vector), strict=True))[
+            1:
+        ]:
             block = np.column_stack([weights.T, biases])
             out[layer.weights :][: block.size] = block.ravel()
     job = landscapes.Survey(
