@@ -179,7 +179,7 @@ def test_far_from_zero():
 
 def test_parameters_by_name():
     model, names = pickle.loads(pickle.dumps(mlp())), ("coefs_[1][4, 2]", "intercepts_[2]")
-    surface = loss_landscape(model, FRAME, Y, parameters=names, axes=(0.5, -2))
+    surface = loss_landscape(model, FRAME, Y, parameters=names, axes=([0.5], [-2]))
     assert_allclose(surface.path[-1], [model.coefs_[1][4, 2], model.intercepts_[2][0]])
     model.coefs_[1][4, 2], model.intercepts_[2][0] = 0.5, -2
     assert surface.values.item() == pytest.approx(squared(model, FRAME, Y), rel=1e-5)
@@ -220,7 +220,7 @@ def test_from_one_model_to_another():
     line = loss_landscape(mlp(), FRAME, Y, towards=mlp(1))
     ends = line.values[np.isin(line.axes[0], [0, 1])]
     assert_allclose(ends, [squared(mlp(seed), FRAME, Y) for seed in (0, 1)], rtol=1e-5)
-    plane = loss_landscape(mlp(), FRAME, Y, towards=[mlp(1), mlp(2)], axes=(0, 1))
+    plane = loss_landscape(mlp(), FRAME, Y, towards=[mlp(1), mlp(2)], axes=([0], [1]))
     assert plane.values.item() == pytest.approx(squared(mlp(2), FRAME, Y), rel=1e-5)
     stranger = fastml.MLPRegressor((9, 5), max_iter=1).fit(FRAME, 2 * Y)
     with pytest.raises(ValueError, match="preprocessing"):
