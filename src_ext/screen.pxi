@@ -10,6 +10,9 @@ cdef enum:
 
 PANEL_WIDTH = PANEL
 
+cdef double SIGNS[2]  # looked up, since a branch on a label cannot be predicted
+SIGNS[:] = [-1, 1]
+
 ctypedef fused Cost:
     int32_t
     int64_t
@@ -21,7 +24,7 @@ cdef inline double inverse_length(const double* x, Py_ssize_t count, double last
     cdef quad sums = quad_of(last * last, 0, 0, 0)
     for j in range(count >> 2):
         sums = sums + (<const quad*> x)[j] * (<const quad*> x)[j]
-    cdef double squares = (lane(sums, 0) + lane(sums, 2)) + (lane(sums, 1) + lane(sums, 3))
+    cdef double squares = total(sums)
     for j in range(count & ~3, count):
         squares += x[j] * x[j]
     return 1 / sqrt(squares) if 1e-280 < squares < 1e280 else 0
@@ -38,13 +41,13 @@ def unit_columns(const double[:, ::1] candidates, const int64_t[::1] chosen, flo
                 out[j, c] = <float> (candidates[chosen[c], j] * factor)
 
 
-cdef inline double signed_factor(const Row* row, bint is_positive) noexcept nogil:
-    return inverse_length(row.values, row.count, 1) * (2 * <int> is_positive - 1)
+cdef inline double signed_factor(const double* x, Py_ssize_t count, bint is_positive) noexcept nogil:
+    return inverse_length(x, count, 1) * SIGNS[is_positive]
 
 
 def unit_rows(Rows rows, const int32_t[::1] picks, const uint8_t[::1] is_positive, float[:, ::1] out):
     """Dense rows with a 1 appended, at length 1, and negated for the negative class."""
-    cdef DenseRow row
+    cdef DenseDoubles row
     cdef Py_ssize_t position, j
     cdef double factor
     cdef float* unit
@@ -53,7 +56,7 @@ def unit_rows(Rows rows, const int32_t[::1] picks, const uint8_t[::1] is_positiv
             read(&rows.table, &picks[0], position, picks.shape[0], &row)
             for j in range(row.count * row.cell_size // LINE + 1):
                 prefetch(row.coming + j * LINE)
-            factor = signed_factor(&row, is_positive[picks[position]])
+            factor = signed_factor(row.values, row.count, is_positive[picks[position]])
             unit = &out[position, row.count] - row.count
             for j in range(row.count):
                 unit[j] = <float> (row.values[j] * factor)
@@ -68,7 +71,7 @@ def sparse_margins(
     float[:, ::1] out,
 ):
     """out = unit_rows · units for sparse rows. The columns of both come in whole panels."""
-    cdef SparseRow row
+    cdef SparseDoubles row
     cdef Py_ssize_t position, panel, first, j, c
     cdef double factor
     cdef float x
@@ -77,7 +80,7 @@ def sparse_margins(
     with nogil:
         for position in range(picks.shape[0]):
             read(&rows.table, &picks[0], position, picks.shape[0], &row)
-            factor = signed_factor(&row, is_positive[picks[position]])
+            factor = signed_factor(row.values, row.count, is_positive[picks[position]])
             for panel in range(units.shape[1] // PANEL):
                 first = panel * PANEL
                 for c in range(PANEL):
@@ -150,8 +153,8 @@ def tally(
 
     `margins` (picks, whole panels) is right to within `bound`. Returns whether all was finite.
     """
-    cdef DenseRow dense
-    cdef SparseRow sparse
+    cdef DenseDoubles dense
+    cdef SparseDoubles sparse
     cdef const Table* table = &rows.table
     cdef Py_ssize_t position, i, count = picks.shape[0]
     cdef bint are_finite = True, is_weighted = costs is not None

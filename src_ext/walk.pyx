@@ -2,6 +2,7 @@
 """The perceptron learning algorithm: visit rows, and correct the weights on each wrong one."""
 
 include "rows.pxi"
+include "score.pxi"
 include "screen.pxi"
 
 # A walk's counters. Its clock is its place in the endless sequence of visits.
@@ -9,6 +10,15 @@ cdef enum:
     _CLOCK, _VISITS, _UPDATES, _LAST_ROW, _CLEAN_SINCE, _UPDATE_LIMIT, _COUNTERS
 
 CLOCK, VISITS, UPDATES, LAST_ROW, CLEAN_SINCE, UPDATE_LIMIT, COUNTERS = range(_COUNTERS + 1)
+
+cdef struct Stretch:  # the rows picks[first:end]
+    const int32_t* picks
+    Py_ssize_t first, end
+
+cdef struct Mistake:
+    Py_ssize_t walk, row
+    Py_ssize_t visits  # since the walk's counters were last moved on
+    bint is_positive
 
 
 cdef inline Py_ssize_t draw_below(uint64_t seed, uint64_t counter, uint64_t size) noexcept nogil:
@@ -50,16 +60,16 @@ cdef class Walks:
     cdef const int32_t[::1] labels, positives, trail_columns
     cdef const double[::1] row_weights
     cdef int32_t[::1] walking, trail_rows
-    cdef double rate, bias_input
+    cdef double steps[2]  # looked up by label, since a branch on it cannot be predicted
     cdef Py_ssize_t epoch, walking_count, trail_length
-    cdef bint averages, is_weighted, leaves_trail
+    cdef bint has_intercept, averages, is_weighted, leaves_trail
 
     def __init__(
-        self, weights, sums, counters, labels, positives, row_weights, rate, bias_input, epoch
+        self, weights, sums, counters, labels, positives, row_weights, rate, has_intercept, epoch
     ):
         self.weights, self.sums, self.counters = weights, sums, counters
         self.labels, self.positives, self.row_weights = labels, positives, row_weights
-        self.rate, self.bias_input, self.epoch = rate, bias_input, epoch
+        self.steps, self.has_intercept, self.epoch = [-rate, rate], has_intercept, epoch
         self.averages, self.is_weighted = sums is not None, row_weights is not None
 
     def leave_trail(self, trail, trail_rows, columns):
@@ -84,10 +94,7 @@ cdef class Walks:
             while are_finite and self.walking_count and clock < stop:
                 first = (clock - origin) % picks.shape[0]
                 count = min(stop - clock, picks.shape[0] - first, self.epoch - clock % self.epoch)
-                if rows.table.starts:
-                    are_finite = sweep(<SparseRow*> NULL, self, rows.table, &picks[0], first, count)
-                else:
-                    are_finite = sweep(<DenseRow*> NULL, self, rows.table, &picks[0], first, count)
+                are_finite = sweep(self, rows.table, Stretch(&picks[0], first, first + count))
                 clock += count
                 self.move_on(count)
         return are_finite
@@ -122,47 +129,92 @@ cdef class Walks:
 
 
 cdef inline bint correct(
-    const Row* row, Walks walks, Py_ssize_t k, Py_ssize_t i, Py_ssize_t visits, Py_ssize_t width
+    const Row* row, Walks walks, Mistake mistake, double* w, Py_ssize_t width
 ) except -1 nogil:
-    """Walk k got row i wrong, `visits` after its clock. Returns whether it has to pause."""
+    """Returns whether the walk has reached its limit."""
+    cdef Py_ssize_t k = mistake.walk
     cdef int64_t* counters = &walks.counters[k, 0]
-    cdef double step = walks.rate * (2 * <int> (walks.labels[i] == walks.positives[k]) - 1)
+    cdef double step = walks.steps[mistake.is_positive]
     if walks.is_weighted:
-        step *= walks.row_weights[i]
-    add_row(row, step, &walks.weights[k, 0], width)
-    walks.weights[k, width] += step * walks.bias_input
+        step *= walks.row_weights[mistake.row]
+    add_row(row, step, w, width)
+    if walks.has_intercept:
+        w[width] += step
     if walks.averages:
-        step *= counters[_VISITS] + visits
+        step *= counters[_VISITS] + mistake.visits
         add_row(row, step, &walks.sums[k, 0], width)
-        walks.sums[k, width] += step * walks.bias_input
+        walks.sums[k, width] += step if walks.has_intercept else 0
     counters[_UPDATES] += 1
-    counters[_LAST_ROW] = i
-    counters[_CLEAN_SINCE] = counters[_CLOCK] + visits + 1
+    counters[_LAST_ROW] = mistake.row
+    counters[_CLEAN_SINCE] = counters[_CLOCK] + mistake.visits + 1
     if walks.leaves_trail:
         walks.record(k)
     return counters[_UPDATES] >= counters[_UPDATE_LIMIT]
 
 
-cdef bint sweep(
-    Row* kind, Walks walks, Table table, const int32_t* picks, Py_ssize_t first, Py_ssize_t count
-) except -1 nogil:
-    """Visit `count` rows. Each is read once for all walks."""
-    cdef Row row
-    cdef Py_ssize_t position, place, k, i, end = first + count
-    cdef int32_t label
+cdef bint sweep_alone(Row* kind, Walks walks, Table table, Stretch stretch) except -1 nogil:
+    """`sweep_together` for one walk.
+
+    No CPU foresees a mistake, so each one empties the pipeline. What comes next is therefore
+    looked up beforehand.
+    """
+    cdef Row row, following
+    cdef Py_ssize_t position, last = stretch.end - 1, k = walks.walking[0]
+    cdef int32_t positive = walks.positives[k]
+    cdef double* w = &walks.weights[k, 0]
+    cdef const char* cells = find(&table, stretch.picks, stretch.first, last + 1, &following)
+    cdef Mistake mistake
     cdef double value
-    for position in range(first, end):
-        read(&table, picks, position, end, &row)
-        i = picks[position]
-        label = walks.labels[i]
+    for position in range(stretch.first, last + 1):
+        row = following
+        take(&table, cells, &row)
+        value = signed_like_score(&row, w, table.width)
+        cells = find(&table, stretch.picks, min(position + 1, last), last + 1, &following)
+        mistake = Mistake(k, stretch.picks[position], position - stretch.first, False)
+        mistake.is_positive = walks.labels[mistake.row] == positive
+        if unlikely(not is_finite(value)):
+            return False
+        if (value > 0) != mistake.is_positive:
+            if unlikely(correct(&row, walks, mistake, w, table.width)):
+                walks.drop(0, mistake.visits + 1)
+                break
+    return True
+
+
+cdef bint sweep_together(Row* kind, Walks walks, Table table, Stretch stretch) except -1 nogil:
+    """Visit the rows, reading each once for all walks. False if a score is not finite."""
+    cdef Row row
+    cdef Py_ssize_t position, place, k, i
+    cdef Mistake mistake
+    cdef double value
+    for position in range(stretch.first, stretch.end):
+        read(&table, stretch.picks, position, stretch.end, &row)
+        i = stretch.picks[position]
         for place in reversed(range(walks.walking_count)):
             k = walks.walking[place]
-            value = score(&row, &walks.weights[k, 0], table.width)
+            mistake = Mistake(k, i, position - stretch.first, walks.labels[i] == walks.positives[k])
+            value = signed_like_score(&row, &walks.weights[k, 0], table.width)
             if unlikely(not is_finite(value)):
                 return False
-            if (value > 0) != (label == walks.positives[k]):
-                if unlikely(correct(&row, walks, k, i, position - first, table.width)):
-                    walks.drop(place, position - first + 1)
-                    if not walks.walking_count:
-                        return True
+            if (value > 0) != mistake.is_positive:
+                if unlikely(correct(&row, walks, mistake, &walks.weights[k, 0], table.width)):
+                    walks.drop(place, mistake.visits + 1)
+        if not walks.walking_count:
+            break
     return True
+
+
+cdef bint sweep_as(Row* kind, Walks walks, Table table, Stretch stretch) except -1 nogil:
+    if walks.walking_count == 1:
+        return sweep_alone(kind, walks, table, stretch)
+    return sweep_together(kind, walks, table, stretch)
+
+
+cdef bint sweep(Walks walks, Table table, Stretch stretch) except -1 nogil:
+    if table.starts and table.has_floats:
+        return sweep_as(<SparseFloats*> NULL, walks, table, stretch)
+    if table.starts:
+        return sweep_as(<SparseDoubles*> NULL, walks, table, stretch)
+    if table.has_floats:
+        return sweep_as(<DenseFloats*> NULL, walks, table, stretch)
+    return sweep_as(<DenseDoubles*> NULL, walks, table, stretch)

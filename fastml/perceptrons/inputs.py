@@ -61,21 +61,24 @@ class Inputs:
 
     def _converted(self, matrix: Matrix, is_gathered: bool) -> walk.Rows:
         encoding = self.source.encoding
-        if encoding.features:
+        if encoding.features or (self.is_sparse and encoding.scales is not None):
             encoded = stages.encoded(Source(matrix, encoding), _FLOAT64)
             return walk.Rows(encoded, is_gathered=is_gathered)
         if self.is_sparse:
-            matrix = matrix.astype(_exact_kind(matrix.dtype), copy=False)
-        elif not self._is_readable(matrix):
+            return walk.Rows(matrix.astype(_exact_kind(matrix.dtype), copy=False))
+        if not self._is_readable(matrix):
             matrix = np.require(matrix, _exact_kind(matrix.dtype), "CA")
         if encoding.scales is None and encoding.allows_nan:
             return walk.Rows(matrix, np.zeros(self.width), np.ones(self.width), is_gathered)
         return walk.Rows(matrix, encoding.centres, encoding.scales, is_gathered)
 
     def scored_blocks(
-        self, weights: Array, picks: Array | None = None, first_size: int = _BLOCK_CELLS
+        self, weights: Array, picks: Array | None = None, first_size: int = _BLOCK_CELLS, *, signs: bool = False
     ) -> Iterator[tuple[Array, Array]]:
-        """Row numbers and their (rows, walks) scores, in blocks that grow from `first_size`."""
+        """Row numbers and their (rows, walks) scores, in blocks that grow from `first_size`.
+
+        With `signs`, the scores may be rounded differently, but never to another sign.
+        """
         largest = min(self.block_size(len(weights)), _BLOCK_CELLS // 8 // len(weights) + 1)
         start, size, count = (
             0,
@@ -86,7 +89,7 @@ class Inputs:
             stop = min(start + size, count)
             block = np.arange(start, stop, dtype=np.int32) if picks is None else picks[start:stop]
             scores = np.empty((stop - start, len(weights)))
-            if not walk.scores(self.rows(block), block, weights, scores):
+            if not walk.scores(self.rows(block), block, weights, scores, signs):
                 self.explain_overflow()
             yield block, scores
             start, size = stop, min(4 * size, largest)

@@ -48,7 +48,7 @@ class Screen:
     def exact_costs(self, candidates: Array) -> Array:
         """By scoring every row with every candidate."""
         totals = np.zeros(len(candidates), np.int64)
-        for rows, scores in self._inputs.scored_blocks(candidates, self._rows):
+        for rows, scores in self._inputs.scored_blocks(candidates, self._rows, signs=True):
             totals += self._wrong_costs(rows, scores)
         return totals
 

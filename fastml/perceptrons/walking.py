@@ -176,7 +176,7 @@ class Run:
     def _errs(self, k: int) -> bool:
         """Whether any row is wrong. The first few nearly always tell."""
         inputs, labels, _ = self.problem
-        blocks = inputs.scored_blocks(self.state.weights[k : k + 1], self.rows, first_size=64)
+        blocks = inputs.scored_blocks(self.state.weights[k : k + 1], self.rows, 64, signs=True)
         return any(
             np.any((scores[:, 0] > 0) != (labels[rows] == self.positives[k]))
             for rows, scores in blocks
@@ -236,5 +236,5 @@ def count_mistakes(problem: Problem, weights: Array) -> int:
     """Among all rows, whatever their weights."""
     return sum(
         int(np.count_nonzero(chosen_classes(scores) != problem.labels[rows[0] : rows[-1] + 1]))
-        for rows, scores in problem.inputs.scored_blocks(weights)
+        for rows, scores in problem.inputs.scored_blocks(weights, signs=len(weights) == 1)
     )
