@@ -25,7 +25,15 @@ DIRECTIVES = {
     "auto_pickle": False,
 }
 # A fused multiply-add rounds differently, and results must not depend on the CPU.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-wrapv", "-fno-trapping-math", "-fno-math-errno", "-Wno-psabi"]
+FLAGS = [
+    "-O3",
+    "-g0",
+    "-ffp-contract=off",
+    "-fno-wrapv",
+    "-fno-trapping-math",
+    "-fno-math-errno",
+    "-Wno-psabi",
+]
 WIDER_FLAGS = {
     "avx2": ["-mavx2"],
     "avx512": ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mprefer-vector-width=512"],

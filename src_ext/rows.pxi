@@ -10,18 +10,21 @@ import numpy as np
 cdef extern from *:
     """
     typedef double quad __attribute__((vector_size(32), aligned(8)));
-    typedef long long quad_bits __attribute__((vector_size(32)));
+    typedef float float_quad __attribute__((vector_size(16), aligned(4)));
     #define quad_of(a, b, c, d) ((quad){a, b, c, d})
-    #define magnitudes(q) ((quad) ((quad_bits) (q) & 0x7FFFFFFFFFFFFFFFLL))
+    #define splat(x) quad_of(x, x, x, x)
+    #define store_floats(to, q) (*(float_quad*) (to) = __builtin_convertvector(q, float_quad))
     #define lane(q, l) ((q)[l])
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
     """
     ctypedef double quad  # four doubles, which + and * treat one by one
     quad quad_of(double, double, double, double) noexcept nogil
-    quad magnitudes(quad) noexcept nogil
+    quad splat(double) noexcept nogil
+    void store_floats(float*, quad) noexcept nogil
     double lane(quad, int) noexcept nogil
     void prefetch "__builtin_prefetch"(const void*) noexcept nogil
+    bint likely(bint) noexcept nogil
     bint unlikely(bint) noexcept nogil
     void Py_FatalError(const char*) noexcept nogil
     const bint FASTML_BOUNDS_CHECKS
@@ -87,8 +90,9 @@ cdef struct Conversion:
 cdef struct Table:
     const char* cells
     Py_ssize_t cell_size, height, width, entries
-    Py_ssize_t step  # bytes from one dense row to the next
+    Py_ssize_t step  # bytes from one dense row, or one sparse entry, to the next
     Py_ssize_t ahead  # rows
+    double largest  # at least 1, and at least the size of any sparse value
     const int64_t* starts  # CSR's indptr; null for dense rows
     const int32_t* columns
     const Conversion* conversion  # null: the cells are plain doubles
@@ -123,6 +127,10 @@ cdef class Rows:
         table.ahead = min(16, 1 + BYTES_AHEAD * table.height // (cells.nbytes + 1))
         table.is_gathered = is_gathered
         if cells is not matrix:
+            low, high = (float(cells.min()), float(cells.max())) if len(cells) else (0.0, 0.0)
+            table.largest = max(-low, high, 1)
+            if low == high:  # as with flags: every row can read its values from the start
+                table.step = 0
             table.starts = <const int64_t*> self.hold(np.asarray(matrix.indptr, np.int64, "C"))
             table.columns = <const int32_t*> self.hold(np.asarray(matrix.indices, np.int32, "C"))
         self.conversion.kind = <Kind> <int> KINDS.index(cells.dtype)
@@ -182,31 +190,14 @@ cdef inline Py_ssize_t place_of(
     return within(position if table.is_gathered else picks[position], table.height)
 
 
-cdef inline const char* find_dense(
-    const Table* table, Py_ssize_t here, Py_ssize_t later, Dense* row
-) noexcept nogil:
-    row.count, row.cell_size = table.width, table.cell_size
-    row.coming = table.cells + later * table.step
-    prefetch(row.coming + (table.width & ~7) * table.cell_size)  # `score` sees to the rest
-    prefetch(row.coming + table.width * table.cell_size - 1)
-    return table.cells + here * table.step
-
-
-cdef inline const char* find_sparse(
-    const Table* table, Py_ssize_t here, Py_ssize_t later, Sparse* row
-) noexcept nogil:
-    cdef int64_t start
-    if later != here + table.ahead:  # the CPU foresees rows that come in order
-        start = table.starts[later]
-        prefetch(table.cells + start * table.cell_size)
-        prefetch(table.cells + start * table.cell_size + LINE)
-        prefetch(table.cells + table.starts[later + 1] * table.cell_size - 1)
-        prefetch(table.columns + start)
-        prefetch(table.columns + table.starts[later + 1] - 1)
-    start = table.starts[here]
-    row.count = within(table.starts[here + 1], table.entries + 1) - start
-    row.columns = table.columns + start
-    return table.cells + start * table.cell_size
+cdef inline void prefetch_sparse(const Table* table, Py_ssize_t i) noexcept nogil:
+    cdef int64_t first = table.starts[i], end = table.starts[i + 1]
+    prefetch(table.columns + first)
+    prefetch(table.columns + end - 1)
+    if table.step:
+        prefetch(table.cells + first * table.step)
+        prefetch(table.cells + first * table.step + LINE)
+        prefetch(table.cells + end * table.step - 1)
 
 
 cdef inline const char* find(
@@ -216,9 +207,19 @@ cdef inline const char* find(
     cdef Py_ssize_t here = place_of(table, picks, within(position, count))
     cdef Py_ssize_t later = place_of(table, picks, min(position + table.ahead, count - 1))
     if Row is SparseDoubles or Row is SparseFloats:
-        return find_sparse(table, here, later, row)
+        if later != here + table.ahead:  # the CPU foresees rows that come in order
+            prefetch_sparse(table, later)
+            later = place_of(table, picks, min(position + 2 * table.ahead, count - 1))
+            prefetch(table.starts + later)
+        row.count = within(table.starts[here + 1], table.entries + 1) - table.starts[here]
+        row.columns = table.columns + table.starts[here]
+        return table.cells + table.starts[here] * table.step
     else:
-        return find_dense(table, here, later, row)
+        row.count, row.cell_size = table.width, table.cell_size
+        row.coming = table.cells + later * table.step
+        prefetch(row.coming + (table.width & ~7) * table.cell_size)  # `score` sees to the rest
+        prefetch(row.coming + table.width * table.cell_size - 1)
+        return table.cells + here * table.step
 
 
 cdef inline void take(const Table* table, const char* cells, Row* row) noexcept nogil:

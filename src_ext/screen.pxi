@@ -5,8 +5,13 @@
 
 from libc.math cimport fabsf, sqrt
 
+cdef extern from *:
+    "typedef float octet __attribute__((vector_size(32), aligned(4)));"
+    ctypedef float octet  # eight floats
+
 cdef enum:
     PANEL = 32  # candidates whose products are held in registers
+    OCTETS = 4  # in a panel
 
 PANEL_WIDTH = PANEL
 
@@ -22,81 +27,18 @@ cdef inline double inverse_length(const double* x, Py_ssize_t count, double last
     """Zero where a score could overflow or underflow, so that `score` is always asked."""
     cdef Py_ssize_t j
     cdef quad sums = quad_of(last * last, 0, 0, 0)
-    for j in range(count >> 2):
-        sums = sums + (<const quad*> x)[j] * (<const quad*> x)[j]
+    for j in range(0, count & ~3, 4):
+        sums = sums + quad_at(x + j) * quad_at(x + j)
     cdef double squares = total(sums)
-    for j in range(count & ~3, count):
-        squares += x[j] * x[j]
+    for j in range(count & 3):
+        squares += x[count - 1 - j] * x[count - 1 - j]
     return 1 / sqrt(squares) if 1e-280 < squares < 1e280 else 0
 
 
-def unit_columns(const double[:, ::1] candidates, const int64_t[::1] chosen, float[:, ::1] out):
-    """Column c of `out` becomes candidate `chosen[c]` at length 1."""
-    cdef Py_ssize_t c, j, size = out.shape[0]
-    cdef double factor
-    with nogil:
-        for c in range(chosen.shape[0]):
-            factor = inverse_length(&candidates[chosen[c], 0], size, 0)
-            for j in range(size):
-                out[j, c] = <float> (candidates[chosen[c], j] * factor)
-
-
-cdef inline double signed_factor(const double* x, Py_ssize_t count, bint is_positive) noexcept nogil:
-    return inverse_length(x, count, 1) * SIGNS[is_positive]
-
-
-def unit_rows(Rows rows, const int32_t[::1] picks, const uint8_t[::1] is_positive, float[:, ::1] out):
-    """Dense rows with a 1 appended, at length 1, and negated for the negative class."""
-    cdef DenseDoubles row
-    cdef Py_ssize_t position, j
-    cdef double factor
-    cdef float* unit
-    with nogil:
-        for position in range(picks.shape[0]):
-            read(&rows.table, &picks[0], position, picks.shape[0], &row)
-            for j in range(row.count * row.cell_size // LINE + 1):
-                prefetch(row.coming + j * LINE)
-            factor = signed_factor(row.values, row.count, is_positive[picks[position]])
-            unit = &out[position, row.count] - row.count
-            for j in range(row.count):
-                unit[j] = <float> (row.values[j] * factor)
-            unit[row.count] = <float> factor
-
-
-def sparse_margins(
-    Rows rows,
-    const int32_t[::1] picks,
-    const uint8_t[::1] is_positive,
-    const float[:, ::1] units,
-    float[:, ::1] out,
-):
-    """out = unit_rows · units for sparse rows. The columns of both come in whole panels."""
-    cdef SparseDoubles row
-    cdef Py_ssize_t position, panel, first, j, c
-    cdef double factor
-    cdef float x
-    cdef float sums[PANEL]
-    cdef const float* unit
-    with nogil:
-        for position in range(picks.shape[0]):
-            read(&rows.table, &picks[0], position, picks.shape[0], &row)
-            factor = signed_factor(row.values, row.count, is_positive[picks[position]])
-            for panel in range(units.shape[1] // PANEL):
-                first = panel * PANEL
-                for c in range(PANEL):
-                    sums[c] = <float> factor * units[rows.table.width, first + c]
-                for j in range(row.count):
-                    x, unit = <float> (row.values[j] * factor), &units[row.columns[j], first]
-                    for c in range(PANEL):
-                        sums[c] += x * unit[c]
-                for c in range(PANEL):
-                    out[position, first + c] = sums[c]
-
-
-cdef inline int count_close(const float* margins, Py_ssize_t count, float bound) noexcept nogil:
+cdef inline int count_close(const float* margins, float bound) noexcept nogil:
     cdef Py_ssize_t c
     cdef int close = 0
-    for c in range(count):
+    for c in range(PANEL):
         close += fabsf(margins[c]) <= bound
     return close
 
@@ -113,67 +55,141 @@ cdef inline int add_sure(
     return close
 
 
-cdef inline bint add_close(
-    Row* row,
-    const double[:, ::1] candidates,
-    const int64_t[::1] chosen,
-    const float* margins,
-    float bound,
-    bint is_positive,
-    Cost cost,
-    Cost* totals,
-    Py_ssize_t width,
+cdef class Race:
+    """The first `count` of `chosen` name the `candidates` that are still in the race.
+
+    Column c of `units` is candidate `chosen[c]` at length 1, and totals[c] is what its mistakes
+    have cost so far: 1 a row unless there are `costs`. `units` and `margins` come in whole panels.
+    """
+
+    cdef const double[:, ::1] candidates
+    cdef const uint8_t[::1] is_positive
+    cdef const int64_t[::1] costs
+    cdef int64_t[::1] chosen, totals
+    cdef int32_t[::1] counts  # a block's totals if there are no costs: twice as many to a vector
+    cdef float[:, ::1] units, margins
+    cdef float bound
+    cdef bint is_weighted
+    cdef readonly Py_ssize_t count
+
+    def __init__(self, candidates, chosen, totals, units, margins, is_positive, costs, bound):
+        self.candidates, self.chosen, self.totals = candidates, chosen, totals
+        self.units, self.margins, self.bound, self.count = units, margins, bound, len(chosen)
+        self.is_positive, self.costs, self.is_weighted = is_positive, costs, costs is not None
+        self.counts = np.zeros(self.count, np.int32)
+        cdef Py_ssize_t c, j, size = self.candidates.shape[1]
+        cdef double factor
+        with nogil:
+            for c in range(self.count):
+                factor = inverse_length(&self.candidates[self.chosen[c], 0], size, 0)
+                for j in range(size):
+                    self.units[j, c] = <float> (self.candidates[self.chosen[c], j] * factor)
+
+    cdef inline double factor(self, const double* x, Py_ssize_t count, Py_ssize_t i) noexcept nogil:
+        """What takes row i, with a 1 appended, to length 1, and negates a negative row."""
+        return inverse_length(x, count, 1) * SIGNS[self.is_positive[i]]
+
+    def unit_rows(self, Rows rows, const int32_t[::1] picks, float[:, ::1] out):
+        """The left side of the product that gives the margins of dense rows."""
+        cdef DenseDoubles row
+        cdef Table table = rows.table
+        cdef Py_ssize_t position, j, width = table.width
+        cdef double factor
+        cdef float* unit
+        with nogil:
+            for position in range(picks.shape[0]):
+                read(&table, &picks[0], position, picks.shape[0], &row)
+                factor = self.factor(row.values, width, picks[position])
+                unit = &out[position, width] - width
+                for j in range(0, width & ~3, 4):
+                    prefetch(row.coming + j * row.cell_size)
+                    store_floats(unit + j, quad_at(row.values + j) * splat(factor))
+                for j in range(width & 3):
+                    unit[width - 1 - j] = <float> (row.values[width - 1 - j] * factor)
+                unit[width] = <float> factor
+
+    def sparse_margins(self, Rows rows, const int32_t[::1] picks):
+        cdef SparseDoubles row
+        cdef Py_ssize_t position, panel
+        cdef double factor
+        with nogil:
+            for position in range(picks.shape[0]):
+                read(&rows.table, &picks[0], position, picks.shape[0], &row)
+                factor = self.factor(row.values, row.count, picks[position])
+                for panel in range((self.count + PANEL - 1) // PANEL):
+                    self.sparse_panel(&row, factor, position, panel * PANEL)
+
+    cdef inline int sparse_panel(
+        self, const SparseDoubles* row, double factor, Py_ssize_t position, Py_ssize_t first
+    ) except -1 nogil:
+        cdef Py_ssize_t j, v
+        cdef float x = <float> factor
+        cdef octet sums[OCTETS]
+        cdef const octet* unit = <const octet*> &self.units[self.candidates.shape[1] - 1, first]
+        for v in range(OCTETS):
+            sums[v] = x * unit[v]
+        for j in range(row.count):
+            x = <float> (row.values[j] * factor)
+            unit = <const octet*> &self.units[row.columns[j], first]
+            for v in range(OCTETS):
+                sums[v] = sums[v] + x * unit[v]
+        for v in range(OCTETS):
+            (<octet*> &self.margins[position, first])[v] = sums[v]
+        return 0
+
+    def tally(self, Rows rows, const int32_t[::1] picks, int64_t limit):
+        """Charge for the picked rows, whose margins are in place, and drop those past `limit`.
+
+        Returns whether all scores were finite.
+        """
+        cdef Py_ssize_t position
+        cdef bint are_finite = True
+        with nogil:
+            for position in range(picks.shape[0]):
+                if not self.charge_sure(&self.margins[position, 0], picks[position]):
+                    continue
+                if rows.table.starts:
+                    are_finite &= charge_close(<SparseDoubles*> NULL, self, rows, &picks[0], position)
+                else:
+                    are_finite &= charge_close(<DenseDoubles*> NULL, self, rows, &picks[0], position)
+            self.drop_past(limit)
+        return are_finite
+
+    cdef inline int charge_sure(self, const float* margins, Py_ssize_t i) except -1 nogil:
+        if self.is_weighted:
+            return add_sure[int64_t](margins, self.count, self.bound, self.costs[i], &self.totals[0])
+        return add_sure[int32_t](margins, self.count, self.bound, 1, &self.counts[0])
+
+    cdef int drop_past(self, int64_t limit) except -1 nogil:
+        """The last candidate takes the place of one that is dropped."""
+        cdef Py_ssize_t c, j, last
+        for c in reversed(range(self.count)):
+            self.totals[c] += self.counts[c]
+            self.counts[c] = 0
+            if self.totals[c] > limit:
+                self.count = last = self.count - 1
+                self.totals[c], self.chosen[c] = self.totals[last], self.chosen[last]
+                for j in range(self.candidates.shape[1]):
+                    self.units[j, c] = self.units[j, last]
+        return 0
+
+
+cdef bint charge_close(
+    Row* kind, Race race, Rows rows, const int32_t* picks, Py_ssize_t position
 ) except -1 nogil:
-    """Score the row again where its margin is too close to tell. False if a score overflows."""
-    cdef Py_ssize_t panel, c
+    """Score a row again where its margin is too close to tell. False if a score overflows."""
+    cdef Row row
+    cdef Py_ssize_t panel, c, i = picks[position]
+    cdef int64_t cost = race.costs[i] if race.is_weighted else 1
+    cdef const float* margins = &race.margins[position, 0]
     cdef double value
-    for panel in range((chosen.shape[0] + PANEL - 1) // PANEL):
-        if count_close(margins + panel * PANEL, PANEL, bound):
-            for c in range(panel * PANEL, min((panel + 1) * PANEL, chosen.shape[0])):
-                if fabsf(margins[c]) <= bound:
-                    value = score(row, &candidates[chosen[c], 0], width)
+    read(&rows.table, picks, position, position + 1, &row)
+    for panel in range((race.count + PANEL - 1) // PANEL):
+        if count_close(margins + panel * PANEL, race.bound):
+            for c in range(panel * PANEL, min((panel + 1) * PANEL, race.count)):
+                if fabsf(margins[c]) <= race.bound:
+                    value = score(&row, &race.candidates[race.chosen[c], 0], rows.table.width)
                     if not is_finite(value):
                         return False
-                    totals[c] += cost * ((value > 0) != is_positive)
+                    race.totals[c] += cost * ((value > 0) != race.is_positive[i])
     return True
-
-
-def tally(
-    Rows rows,
-    const int32_t[::1] picks,
-    const uint8_t[::1] is_positive,
-    const int64_t[::1] costs,
-    const double[:, ::1] candidates,
-    const int64_t[::1] chosen,
-    const float[:, ::1] margins,
-    float bound,
-    Cost[::1] totals,
-):
-    """Add to totals[c] the costs (None: 1) of the picked rows that `chosen[c]` gets wrong.
-
-    `margins` (picks, whole panels) is right to within `bound`. Returns whether all was finite.
-    """
-    cdef DenseDoubles dense
-    cdef SparseDoubles sparse
-    cdef const Table* table = &rows.table
-    cdef Py_ssize_t position, i, count = picks.shape[0]
-    cdef bint are_finite = True, is_weighted = costs is not None
-    cdef const float* line
-    cdef Cost cost
-    with nogil:
-        for position in range(count):
-            i, line = picks[position], &margins[position, 0]
-            cost = <Cost> costs[i] if is_weighted else 1
-            if not add_sure(line, chosen.shape[0], bound, cost, &totals[0]):
-                continue
-            if table.starts:
-                read(table, &picks[0], position, count, &sparse)
-                are_finite &= add_close(
-                    &sparse, candidates, chosen, line, bound, is_positive[i], cost, &totals[0], table.width
-                )
-            else:
-                read(table, &picks[0], position, count, &dense)
-                are_finite &= add_close(
-                    &dense, candidates, chosen, line, bound, is_positive[i], cost, &totals[0], table.width
-                )
-    return are_finite

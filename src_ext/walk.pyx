@@ -14,6 +14,7 @@ CLOCK, VISITS, UPDATES, LAST_ROW, CLEAN_SINCE, UPDATE_LIMIT, COUNTERS = range(_C
 cdef struct Stretch:  # the rows picks[first:end]
     const int32_t* picks
     Py_ssize_t first, end
+    double slack  # see `slack_for`
 
 cdef struct Mistake:
     Py_ssize_t walk, row
@@ -61,6 +62,7 @@ cdef class Walks:
     cdef const double[::1] row_weights
     cdef int32_t[::1] walking, trail_rows
     cdef double steps[2]  # looked up by label, since a branch on it cannot be predicted
+    cdef double largest_at_first, largest_step
     cdef Py_ssize_t epoch, walking_count, trail_length
     cdef bint has_intercept, averages, is_weighted, leaves_trail
 
@@ -71,6 +73,8 @@ cdef class Walks:
         self.labels, self.positives, self.row_weights = labels, positives, row_weights
         self.steps, self.has_intercept, self.epoch = [-rate, rate], has_intercept, epoch
         self.averages, self.is_weighted = sums is not None, row_weights is not None
+        self.largest_at_first = largest_of(self.weights)
+        self.largest_step = rate * float(row_weights.max()) if self.is_weighted else rate
 
     def leave_trail(self, trail, trail_rows, columns):
         """After each update from now on, note these `columns` of the weights, and the row.
@@ -89,15 +93,25 @@ cdef class Walks:
         self.walking, self.walking_count = walking, len(walking)
         cdef int64_t clock = self.counters[self.walking[0], _CLOCK]
         cdef Py_ssize_t first, count
+        cdef double slack
         cdef bint are_finite = True
         with nogil:
             while are_finite and self.walking_count and clock < stop:
                 first = (clock - origin) % picks.shape[0]
                 count = min(stop - clock, picks.shape[0] - first, self.epoch - clock % self.epoch)
-                are_finite = sweep(self, rows.table, Stretch(&picks[0], first, first + count))
+                slack = slack_for(&rows.table, self.largest_after(count, &rows.table))
+                are_finite = sweep(self, rows.table, Stretch(&picks[0], first, first + count, slack))
                 clock += count
                 self.move_on(count)
         return are_finite
+
+    cdef double largest_after(self, Py_ssize_t visits, const Table* table) except -1 nogil:
+        """No weight can be larger after so many more visits to sparse rows."""
+        cdef Py_ssize_t place
+        cdef int64_t updates = 0
+        for place in range(self.walking_count):
+            updates = max(updates, self.counters[self.walking[place], _UPDATES])
+        return self.largest_at_first + (updates + visits) * self.largest_step * table.largest
 
     cdef int move_on(self, Py_ssize_t visits) except -1 nogil:
         cdef Py_ssize_t place
@@ -168,7 +182,7 @@ cdef bint sweep_alone(Row* kind, Walks walks, Table table, Stretch stretch) exce
     for position in range(stretch.first, last + 1):
         row = following
         take(&table, cells, &row)
-        value = signed_like_score(&row, w, table.width)
+        value = signed_like_score(&row, w, &table, stretch.slack)
         cells = find(&table, stretch.picks, min(position + 1, last), last + 1, &following)
         mistake = Mistake(k, stretch.picks[position], position - stretch.first, False)
         mistake.is_positive = walks.labels[mistake.row] == positive
@@ -193,7 +207,7 @@ cdef bint sweep_together(Row* kind, Walks walks, Table table, Stretch stretch) e
         for place in reversed(range(walks.walking_count)):
             k = walks.walking[place]
             mistake = Mistake(k, i, position - stretch.first, walks.labels[i] == walks.positives[k])
-            value = signed_like_score(&row, &walks.weights[k, 0], table.width)
+            value = signed_like_score(&row, &walks.weights[k, 0], &table, stretch.slack)
             if unlikely(not is_finite(value)):
                 return False
             if (value > 0) != mistake.is_positive:

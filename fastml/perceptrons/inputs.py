@@ -73,7 +73,12 @@ class Inputs:
         return walk.Rows(matrix, encoding.centres, encoding.scales, is_gathered)
 
     def scored_blocks(
-        self, weights: Array, picks: Array | None = None, first_size: int = _BLOCK_CELLS, *, signs: bool = False
+        self,
+        weights: Array,
+        picks: Array | None = None,
+        first_size: int = _BLOCK_CELLS,
+        *,
+        signs: bool = False,
     ) -> Iterator[tuple[Array, Array]]:
         """Row numbers and their (rows, walks) scores, in blocks that grow from `first_size`.
 

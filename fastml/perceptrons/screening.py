@@ -9,12 +9,16 @@ import numpy as np
 
 from fastml._ext import walk
 from fastml.checks import Array
-from fastml.perceptrons.inputs import SPARE_BYTES, WORK_PER_CALL, Inputs
+from fastml.kernels.margins import dense_margins
+from fastml.kernels.memory import aligned_zeros
+from fastml.perceptrons.inputs import SPARE_BYTES, Inputs
 from fastml.perceptrons.walking import ENDLESS
 
 _MOST_CANDIDATES = 1024
 _MARGIN_CELLS = 1 << 16  # one block's products stay in the second-level cache
 _SAMPLE_ROWS = 512
+_FEW = 3  # so few candidates are quicker to score one by one
+_FLOAT32 = np.dtype(np.float32)
 
 
 def batch_size(inputs: Inputs) -> int:
@@ -45,28 +49,28 @@ class Screen:
         # For unit vectors, rounding both and summing in any order errs by less than half of this.
         self._bound = (terms + 4) * float(np.finfo(np.float32).eps)
 
-    def exact_costs(self, candidates: Array) -> Array:
-        """By scoring every row with every candidate."""
-        totals = np.zeros(len(candidates), np.int64)
-        for rows, scores in self._inputs.scored_blocks(candidates, self._rows, signs=True):
-            totals += self._wrong_costs(rows, scores)
+    def exact_costs(self, candidates: Array, rows: Array | None = None) -> Array:
+        """By scoring every row, or each of `rows`, with every candidate."""
+        totals, rows = np.zeros(len(candidates), np.int64), self._rows if rows is None else rows
+        for block, scores in self._inputs.scored_blocks(candidates, rows, signs=True):
+            totals += self._wrong_costs(block, scores)
         return totals
 
     def _wrong_costs(self, rows: Array, scores: Array) -> Array:
-        is_wrong = (scores.T > 0) != self._is_positive[rows]
-        return is_wrong.sum(axis=1) if self._costs is None else is_wrong @ self._costs[rows]
+        is_wrong = np.greater(scores.T, 0, order="C") != self._is_positive.take(rows)
+        return is_wrong.sum(axis=1) if self._costs is None else is_wrong @ self._costs.take(rows)
 
     def costs(self, candidates: Array, limit: int, only_least: bool) -> Array:
         """Each candidate's exact cost, or ENDLESS if that is known to exceed `limit`.
 
         With `only_least`, a cost that exceeds another candidate's may also be ENDLESS.
         """
-        if not self._is_screened or len(candidates) < 4:
+        if not self._is_screened or len(candidates) <= _FEW:
             return self.exact_costs(candidates)
         totals, chosen = np.full(len(candidates), ENDLESS), np.arange(len(candidates))
-        if len(self._rows) >= 8 * _SAMPLE_ROWS and len(candidates) >= 2 * walk.PANEL_WIDTH:
+        if len(self._rows) >= 8 * _SAMPLE_ROWS and len(candidates) >= walk.PANEL_WIDTH:
             leader = self._likely_best(candidates)
-            totals[leader] = self._count_and_sort(candidates[leader])
+            totals[leader] = self._count_and_sort(candidates[leader], _consensus(candidates))
             limit = min(limit, int(totals[leader])) if only_least else limit
             chosen = np.delete(chosen, leader)
         chosen, costs = self._race(candidates, chosen, self._order, limit)
@@ -76,74 +80,79 @@ class Screen:
     def _likely_best(self, candidates: Array) -> int:
         """Heats on growing samples of the rows, each keeping the best few."""
         chosen = np.arange(len(candidates))
-        for size, places in (_SAMPLE_ROWS, walk.PANEL_WIDTH), (8 * _SAMPLE_ROWS, 1):
-            sample = self._rows[:: max(1, len(self._rows) // size, 2 * places)].copy()
+        for size, least_step, places in (_SAMPLE_ROWS, 16, 32), (16 * _SAMPLE_ROWS, 2, 1):
+            sample = self._rows[:: max(len(self._rows) // size, least_step)].copy()
             chosen, costs = self._race(candidates, chosen, sample, ENDLESS)
             chosen = chosen[np.argsort(costs, kind="stable")[:places]]
         return int(chosen[0])
 
-    def _count_and_sort(self, leader: Array) -> int:
-        """The leader's cost. What it gets wrong, or barely right, others mostly get wrong too."""
-        total, done, margins = 0, 0, np.empty(len(self._rows), np.float32)
-        for rows, scores in self._inputs.scored_blocks(leader[None], self._rows):
-            total += int(self._wrong_costs(rows, scores)[0])
-            signs = 2.0 * self._is_positive[rows] - 1
-            margins[done : done + len(rows)] = np.clip(scores[:, 0] * signs, -1e30, 1e30)
-            done += len(rows)
+    def _count_and_sort(self, leader: Array, consensus: Array) -> int:
+        """The leader's cost. The same pass sorts the rows by their margins under `consensus`."""
+        total, keys, unit = 0, [], 0.0
+        for rows, scores in self._inputs.scored_blocks(
+            np.stack([leader, consensus]), self._rows, signs=True
+        ):
+            total += int(self._wrong_costs(rows, scores[:, :1])[0])
+            unit = unit or float(np.abs(scores[:, 1] / len(rows)).sum()) / 8
+            signs = 2 * self._is_positive.take(rows).view(np.int8) - 1
+            with np.errstate(all="ignore"):
+                levels = (scores[:, 1] / (unit or 1)).clip(-24, 24).astype(np.int8)
+            keys.append(levels * signs)
         # Few distinct keys make a quick radix sort, which keeps neighbouring rows together.
-        margins *= 8 / max(float(np.abs(margins[:: len(margins) // 256]).mean()), 1e-7)
-        keys = np.clip(margins + 3, 0, 24, out=margins).astype(np.uint8)
-        self._order = self._rows[np.argsort(keys, kind="stable")]
+        self._order = self._rows.take(np.argsort(np.concatenate(keys).clip(-4), kind="stable"))
         return total
 
     def _race(
         self, candidates: Array, chosen: Array, rows: Array, limit: int
     ) -> tuple[Array, Array]:
         """Those of `chosen` whose cost on `rows` is within `limit`, and their costs."""
-        totals = np.zeros(len(chosen), np.int32 if self._costs is None else np.int64)
-        units, start = _unit_columns(candidates, chosen), 0
-        while start < len(rows) and len(chosen):
-            picks = rows[start : start + self._block_size(units.shape[1])]
-            self._tally(picks, candidates, chosen, units, totals)
-            start += len(picks)
-            if start < len(rows) and self._costs is None and start <= limit:
-                continue  # nobody can be past the limit yet
-            is_alive = totals <= np.int64(limit)
-            if start == len(rows) or _panels(np.count_nonzero(is_alive)) < 0.8 * units.shape[1]:
-                chosen, totals = chosen[is_alive], totals[is_alive]
-                units = _unit_columns(candidates, chosen[: len(chosen) * (start < len(rows))])
-        return chosen, totals
+        chosen, totals = chosen.copy(), np.zeros(len(chosen), np.int64)
+        while len(rows) and len(chosen) > _FEW:
+            count, done = self._lap(candidates, chosen, totals, rows, limit)
+            chosen, totals, rows = chosen[:count], totals[:count], rows[done:]
+        if len(chosen):
+            totals += self.exact_costs(candidates[chosen], rows)
+        return chosen[totals <= limit], totals[totals <= limit]
+
+    def _lap(
+        self, candidates: Array, chosen: Array, totals: Array, rows: Array, limit: int
+    ) -> tuple[int, int]:
+        """Race until most have dropped out. Returns how many are left, and the rows done."""
+        inputs, depth = self._inputs, candidates.shape[1]
+        # The spare columns keep rows from sharing cache sets.
+        step = -(-len(chosen) // walk.PANEL_WIDTH) * walk.PANEL_WIDTH + 16
+        size = min(self._block_size(step), len(rows))
+        units, margins = _aligned(depth + 1, step), _aligned(size, step)
+        left = np.empty((0 if inputs.is_sparse else size, depth), _FLOAT32)
+        race = walk.Race(
+            candidates, chosen, totals, units, margins, self._is_positive, self._costs, self._bound
+        )
+        done, enough = 0, max(_FEW, len(chosen) // 3)
+        while done < len(rows) and race.count > enough:
+            picks = rows[done : done + size]
+            block, done = inputs.rows(picks), done + len(picks)
+            if inputs.is_sparse:
+                race.sparse_margins(block, picks)
+            else:
+                race.unit_rows(block, picks, left)
+                dense_margins[_FLOAT32](margins, left, units, len(picks), race.count, depth, step)
+            if not race.tally(block, picks, limit):
+                inputs.explain_overflow()
+        return race.count, done
 
     def _block_size(self, columns: int) -> int:
-        """Wide rows need tall blocks, since BLAS packs the candidates anew for each."""
         inputs = self._inputs
-        if inputs.is_sparse:
-            return max(1, min(_MARGIN_CELLS // columns, inputs.block_size(columns // 16)))
-        wanted = max(_MARGIN_CELLS // columns, min(2 * inputs.width, 512))
-        return max(1, min(wanted, WORK_PER_CALL // 32 // inputs.width, inputs.block_size(1)))
-
-    def _tally(
-        self, picks: Array, candidates: Array, chosen: Array, units: Array, totals: Array
-    ) -> None:
-        block = (self._inputs.rows(picks), picks, self._is_positive)
-        margins = np.empty((len(picks), units.shape[1]), np.float32)
-        if self._inputs.is_sparse:
-            walk.sparse_margins(*block, units, margins)
-        else:
-            unit_rows = np.empty((len(picks), len(units)), np.float32)
-            walk.unit_rows(*block, unit_rows)
-            with np.errstate(all="ignore"):  # exact scores report whatever is not finite
-                np.matmul(unit_rows, units, out=margins)
-        if not walk.tally(*block, self._costs, candidates, chosen, margins, self._bound, totals):
-            self._inputs.explain_overflow()
+        cells = columns if inputs.is_sparse else max(columns, inputs.width)
+        # Rows that have to be converted first come in larger blocks, each being costly to begin.
+        wanted = max(48, _MARGIN_CELLS * (1 if inputs.is_whole else 8) // cells)
+        return min(wanted, inputs.block_size(columns // 32 + 1))
 
 
-def _panels(count: int | np.integer) -> int:
-    """`count`, rounded up to whole panels."""
-    return -(-int(count) // walk.PANEL_WIDTH) * walk.PANEL_WIDTH
+def _consensus(candidates: Array) -> Array:
+    """The mean of the candidates. What it gets wrong, or barely right, most of them get wrong."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(candidates.mean(axis=0), posinf=0, neginf=0)
 
 
-def _unit_columns(candidates: Array, chosen: Array) -> Array:
-    units = np.zeros((candidates.shape[1], _panels(len(chosen))), np.float32)
-    walk.unit_columns(candidates, chosen, units)
-    return units
+def _aligned(rows: int, columns: int) -> Array:
+    return aligned_zeros(rows * columns, _FLOAT32).reshape(rows, columns)

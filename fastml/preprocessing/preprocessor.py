@@ -63,7 +63,7 @@ class Preprocessor:
         n_jobs: Any = None,
         in_place: bool = False,
     ) -> Prepared:
-        """With `in_place`, a matrix is neither copied nor read to check it, as in `source`."""
+        """With `in_place`, a matrix is neither copied nor read to check its values."""
         schema = Schema(table.shape[1], table.names)
         blank = cls(style, dtype, schema, Encoding(), schema.numeric_keys, owner=owner)
         if style == RAW:
@@ -154,7 +154,7 @@ class Preprocessor:
         self, cells: Cells | Matrix, is_checked: bool = False, in_place: bool = False
     ) -> Source:
         if in_place and not isinstance(cells, Cells):
-            return self._in_place(cells)
+            return Source(self._dense(cells), self.encoding)
         if isinstance(cells, Cells) or not (matrices.is_sparse(cells) or is_quick_to_read(cells)):
             return self._scaled_copy(cells)
         source = self._in_place(cells)
