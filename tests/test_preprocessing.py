@@ -214,7 +214,9 @@ def test_categories_survive_a_trip_through_csv():
 def test_time_zones_name_the_same_instant():
     frame = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=50, freq="h", tz="UTC")})
     model = LinearRegressor().fit(frame, np.arange(50))
-    local = frame.assign(at=frame["at"].dt.tz_convert(datetime.timezone(datetime.timedelta(hours=8))))
+    local = frame.assign(
+        at=frame["at"].dt.tz_convert(datetime.timezone(datetime.timedelta(hours=8)))
+    )
     assert_allclose(model.predict(local), np.arange(50), atol=1e-6)
 
 
@@ -310,10 +312,15 @@ def test_a_dense_model_reads_sparse_rows_and_the_reverse(make):
 def test_the_networks_weights_act_on_the_named_features(people):
     frame, y = people
     model = MLPClassifier(max_iter=3).fit(frame, y > y.median())
-    features, names = model.preprocessor_.transform(frame), model.preprocessor_.get_feature_names_out()
+    features, names = (
+        model.preprocessor_.transform(frame),
+        model.preprocessor_.get_feature_names_out(),
+    )
     assert len(set(names)) == features.shape[1] == len(model.coefs_[0])
     assert {"age", "age ramp 1", "city=Taipei", "joined weekday"} <= set(names)
-    assert_allclose(model.network_.forward(features)[:, 0], model.decision_function(frame), atol=1e-5)
+    assert_allclose(
+        model.network_.forward(features)[:, 0], model.decision_function(frame), atol=1e-5
+    )
 
 
 def test_contributions_add_up_to_the_score(people):

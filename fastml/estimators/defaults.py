@@ -1,25 +1,32 @@
 """What "auto" means for a network with hidden layers.
 
 Rates by fan-in, the zero last layer and β₂ follow RealMLP (Holzmüller, Grinsztajn and Steinwart,
-2024). Nothing here depends on `max_iter`, so that many short fits equal one long one.
+2024). Nothing here depends on the number in `max_iter`, so that many short fits equal one long one.
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
-from fastml.estimators.recipes import DECAYING
-from fastml.training import Problem
+import numpy as np
 
-K = {
-    "rate": 0.15,
-    "epochs": 40,
-    "updates": 1500,
-    "decay": 0.02,
-    "dropout": 0.0,
-    "smoothing": 0.02,
-    "beta_2": 0.95,
-    "batch": 64,
-}
+from fastml import training
+from fastml.architecture import Architecture
+from fastml.checks import Array
+from fastml.estimators import recipes, validation
+from fastml.training import Epoch, Problem, State
+
+_RATE = 0.12  # over the root of a layer's inputs, at the top of the schedule
+_EPOCHS, _LEAST_UPDATES = 20, 1500
+_DROPOUT, _LEAST_WIDTH_FOR_DROPOUT = 0.3, 32
+
+_TRIAL_ROWS, _TRIAL_UPDATES = range(50, 3000), 300
+_RISE = 1.15  # of the validation loss above its lowest, that shows overfitting
+_STRETCH = 2.5  # from the trial's best epoch to the length of a fit whose rate falls
+
+
+def widths(outputs: int) -> tuple[int, ...]:
+    return (128, 128) if outputs >= 8 else (64, 64)
 
 
 def is_tuned(given: dict[str, Any], prepares: bool) -> bool:
@@ -27,7 +34,7 @@ def is_tuned(given: dict[str, Any], prepares: bool) -> bool:
     return prepares and given["solver"] == "adam" and "rate" not in given
 
 
-def textbook(given: dict[str, Any], problem: Problem) -> dict[str, Any]:
+def textbook(given: dict[str, Any]) -> dict[str, Any]:
     return {
         "rate": 1e-3 if given["solver"] == "adam" else 1e-2,
         "batch_size": 200,
@@ -36,17 +43,70 @@ def textbook(given: dict[str, Any], problem: Problem) -> dict[str, Any]:
     }
 
 
-def tuned(given: dict[str, Any], problem: Problem) -> dict[str, Any]:
-    rows = problem.data.rows
-    batch = min(given.get("batch_size", K["batch"]), rows)
-    rate = K["rate"] if given.get("schedule", "linear") in DECAYING else K["rate"] / 5
-    return {
-        "rates": tuple(rate / math.sqrt(inputs) for inputs, _ in problem.architecture.shapes),
+def tuned_start(architecture: Architecture, seed: int) -> Array:
+    theta = architecture.initial_theta(seed)
+    weights, biases = architecture.split(theta)
+    weights[-1][:] = biases[-1][:] = 0
+    return theta
+
+
+def tuned(given: dict[str, Any], problem: Problem, state: State) -> dict[str, Any]:
+    rows, architecture = problem.data.rows, problem.architecture
+    batch = min(given.get("batch_size", 32 if rows < _TRIAL_ROWS.stop else 64), rows)
+    rate = _RATE if given.get("schedule", "linear") in recipes.DECAYING else _RATE / 4
+    # Dropout suits noisy targets, and costs precision in exact ones and among many classes.
+    dropout = _DROPOUT * (min(architecture.sizes[1:-1], default=0) >= _LEAST_WIDTH_FOR_DROPOUT)
+    is_binary = problem.loss.name == "log_loss" and architecture.sizes[-1] == 1
+    settings = {
+        "rates": tuple(rate / math.sqrt(inputs) for inputs, _ in architecture.shapes),
         "schedule": "linear",
         "batch_size": batch,
-        "epochs": max(K["epochs"], math.ceil(K["updates"] / math.ceil(rows / batch))),
-        "beta_2": K["beta_2"],
-        "weight_decay": K["decay"],
-        "dropout": K["dropout"],
-        "label_smoothing": K["smoothing"],
+        "epochs": max(_EPOCHS, math.ceil(_LEAST_UPDATES / math.ceil(rows / batch))),
+        "beta_2": 0.95,
+        "weight_decay": 0.1,
+        "dropout": dropout * is_binary,
+        "label_smoothing": _label_smoothing(problem),
     }
+    if "epochs" not in given and problem.validation is None and rows in _TRIAL_ROWS:
+        if best := _epochs_before_overfitting(settings | given, problem, state.seed):
+            settings["epochs"] = min(settings["epochs"], math.ceil(_STRETCH * best))
+            settings["dropout"] = dropout
+    return settings
+
+
+def _label_smoothing(problem: Problem) -> float:
+    """Less with more rows, and too little to matter beside the rarest class's share."""
+    classes = validation.classes_of(problem)
+    if classes is None:
+        return 0.0
+    counts = np.bincount(classes, minlength=2)
+    balance = counts.min() / counts.mean()
+    return float(min(0.1, 2 / math.sqrt(len(classes))) * balance)
+
+
+def _epochs_before_overfitting(settings: dict[str, Any], problem: Problem, seed: int) -> int:
+    """By a short trial on four fifths of the rows; 0 if it sees no overfitting.
+
+    A small table may be best fitted by a hundred updates or by thousands, depending on its noise.
+    """
+    trial = validation.split(problem, 0.2, seed)
+    if trial.validation is None:
+        return 0
+    losses: list[float] = []
+
+    def has_risen(epoch: Epoch) -> bool:
+        losses.append(epoch.validation_loss or 0.0)
+        return min(losses[-3:]) > _RISE * min(losses)
+
+    recipe = training.Recipe(**settings)
+    recipe = replace(
+        recipe,
+        rates=tuple(rate / 2 for rate in recipe.rates),
+        schedule="constant",
+        max_updates=_TRIAL_UPDATES,
+        patience=None,
+        record_path=False,
+    )
+    start = State(tuned_start(problem.architecture, seed), seed)
+    end = training.train(trial, recipe, start, has_risen)
+    return end.best_epoch if end.stop_reason == "callback" else 0

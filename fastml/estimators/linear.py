@@ -83,7 +83,7 @@ class Linear(NetworkEstimator, LinearTerms):
     def _first_theta(self, given: dict[str, Any], architecture: Architecture, seed: int) -> Array:
         return np.zeros(architecture.parameter_count, architecture.dtype)
 
-    def _automatic(self, given: dict[str, Any], problem: Problem) -> dict[str, Any]:
+    def _automatic(self, given: dict[str, Any], problem: Problem, state: State) -> dict[str, Any]:
         rows, source = problem.data.rows, problem.data.source
         if given["solver"] in _TO_OPTIMUM:
             tol = 1e-6 if rows > 200 else 1e-10  # on few rows the last digits cost next to nothing

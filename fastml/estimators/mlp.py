@@ -14,9 +14,10 @@ from fastml.estimators.neural import Body, NetworkEstimator
 from fastml.estimators.recipes import PARAMETERS_DOC
 from fastml.estimators.tasks import CLASSIFICATION_DOC, REGRESSION_DOC, Classification, Regression
 from fastml.preprocessing import NETWORK, RAW
-from fastml.training import Problem
+from fastml.training import Problem, State
 
-_MLP_DOC = """hidden_layer_sizes : sequence of int
+_MLP_DOC = """hidden_layer_sizes : sequence of int or "auto"
+        "auto" is two layers of 64 units, or of 128 for eight outputs or more.
     activation : str or sequence of str
         "identity", "sigmoid" (or "logistic"), "hard_sigmoid", "relu", "tanh" or "silu";
         one for all hidden layers, or one each.
@@ -28,7 +29,7 @@ _MLP_DOC = """hidden_layer_sizes : sequence of int
 
 @dataclass(eq=False, repr=False)
 class MLP(NetworkEstimator):
-    hidden_layer_sizes: Sequence[int] | int = (64, 64)
+    hidden_layer_sizes: Sequence[int] | int | str = "auto"
     activation: str | Sequence[str] = "silu"
     _: KW_ONLY
     dropout: float | str = "auto"
@@ -53,21 +54,23 @@ class MLP(NetworkEstimator):
         return [np.concatenate(layer) for layer in zip(*parts, strict=True)]
 
     def _body(self) -> Body:
-        widths = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
-        activations = check_activations(self.activation, len(widths))
+        sizes = self.hidden_layer_sizes
+        widths = None if checks.is_auto(sizes) else check_sizes("hidden_layer_sizes", sizes)
+        activations = check_activations(
+            self.activation, len(defaults.widths(1) if widths is None else widths)
+        )
         style = NETWORK if self._prepares else RAW
         return Body(widths, activations, checks.float_dtype(self.dtype), style)
 
-    def _automatic(self, given: dict[str, Any], problem: Problem) -> dict[str, Any]:
-        choose = defaults.tuned if defaults.is_tuned(given, self._prepares) else defaults.textbook
-        return choose(given, problem)
+    def _automatic(self, given: dict[str, Any], problem: Problem, state: State) -> dict[str, Any]:
+        if defaults.is_tuned(given, self._prepares):
+            return defaults.tuned(given, problem, state)
+        return defaults.textbook(given)
 
     def _first_theta(self, given: dict[str, Any], architecture: Architecture, seed: int) -> Array:
-        theta = architecture.initial_theta(seed)
         if defaults.is_tuned(given, self._prepares):
-            weights, biases = architecture.split(theta)
-            weights[-1][:] = biases[-1][:] = 0
-        return theta
+            return defaults.tuned_start(architecture, seed)
+        return architecture.initial_theta(seed)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

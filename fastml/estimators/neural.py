@@ -10,7 +10,7 @@ import numpy as np
 from fastml import checks, lbfgs, training
 from fastml.architecture import Architecture
 from fastml.checks import Array
-from fastml.estimators import recipes, validation
+from fastml.estimators import defaults, recipes, validation
 from fastml.estimators.base import TableEstimator
 from fastml.estimators.model import Model
 from fastml.estimators.pictures import Pictures
@@ -42,7 +42,7 @@ class Call(NamedTuple):
 class Body(NamedTuple):
     """What the parameters say of the network; the data give its ends."""
 
-    widths: tuple[int, ...]
+    widths: tuple[int, ...] | None  # None: chosen from the data
     activations: tuple[str, ...]
     dtype: np.dtype[Any]
     style: str  # of preprocessing
@@ -73,16 +73,12 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
     def _body(self) -> Body:
         raise NotImplementedError
 
-    def _automatic(self, given: dict[str, Any], problem: Problem) -> dict[str, Any]:
+    def _automatic(self, given: dict[str, Any], problem: Problem, state: State) -> dict[str, Any]:
         """The fields of a `Recipe` that the user may have left to be chosen."""
         raise NotImplementedError
 
     def _first_theta(self, given: dict[str, Any], architecture: Architecture, seed: int) -> Array:
         raise NotImplementedError
-
-    def _holds_rows_out(self, given: dict[str, Any], rows: int) -> bool:
-        """What `early_stopping="auto"` means without `X_val`."""
-        return False
 
     def _train(
         self, problem: Problem, recipe: Recipe, start: State, tell: Callback | None
@@ -115,12 +111,13 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
         loss, seed = self._checked_loss(), checks.seed(self.random_state)
         _check_call(call)
         earlier = getattr(self, "_fitted", None) if call.is_stream or self.warm_start else None
-        if earlier:
-            _check_continues(earlier, body)
         preprocessor, coding, data = self._prepare(call, body, earlier)
-        sizes = (preprocessor.feature_count, *body.widths, coding.outputs)
+        widths = defaults.widths(coding.outputs) if body.widths is None else body.widths
+        if earlier:
+            _check_continues(earlier, body._replace(widths=widths))
+        sizes = (preprocessor.feature_count, *widths, coding.outputs)
         architecture = Architecture(sizes, body.activations, body.dtype)
-        architecture.check_memory("hidden_layer_sizes" if body.widths else "X", copies=12)
+        architecture.check_memory("hidden_layer_sizes" if widths else "X", copies=12)
         if isinstance(coding, Labels) and coding.indicator is not None:
             loss = Loss("multilabel_log_loss")
 
@@ -133,7 +130,7 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
         problem = Problem(architecture, loss, data)
         if call.X_val is not None:
             problem = replace(problem, validation=self._held_out(call, preprocessor, coding))
-        state = self._run(call, given, problem, state, coding)
+        state = self._run(call, given, problem, state)
         network = Network.from_parts(architecture, loss, state.result)
         self._fitted = Model(preprocessor, network, coding, state)
         return self
@@ -166,18 +163,17 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
             raise type(error)(f"In X_val: {error}") from None
         return Dataset(source, self._targets("y_val", call.y_val, source.rows, None, coding))
 
-    def _run(
-        self, call: Call, given: dict[str, Any], problem: Problem, state: State, coding: Coding
-    ) -> State:
-        data, keeps_best = problem.data, self.early_stopping
-        if checks.is_auto(keeps_best):
-            keeps_best = call.X_val is not None or self._holds_rows_out(given, data.rows)
+    def _run(self, call: Call, given: dict[str, Any], problem: Problem, state: State) -> State:
+        is_auto = checks.is_auto(self.early_stopping)
+        keeps_best = call.X_val is not None if is_auto else bool(self.early_stopping)
         if keeps_best and call.X_val is None and not call.is_stream:
-            is_classes = isinstance(coding, Labels) and coding.indicator is None
-            strata = data.targets.values.ravel() if is_classes else None
-            data, held = validation.split(data, self.validation_fraction, state.seed, strata)
-            problem = replace(problem, data=data, validation=held)
-        recipe = _recipe(self._automatic(given, problem) | given, problem, bool(keeps_best))
+            problem = validation.split(problem, self.validation_fraction, state.seed)
+            if problem.validation is None:
+                raise ValueError(
+                    f"early_stopping cannot spare any of {problem.data.rows} sample(s) for "
+                    "validation. Pass X_val and y_val, or set early_stopping=False."
+                )
+        recipe = _recipe(self._automatic(given, problem, state) | given, problem, keeps_best)
         with _reporting(recipe, call.callback, bool(self.verbose)) as callback:
             state = self._train(problem, recipe, state, callback)
         return state if keeps_best else replace(state, best_theta=None, best_epoch=0)

@@ -69,7 +69,7 @@ PARAMETERS_DOC = """alpha : float
         Stop once no entry of the gradient exceeds this for a whole epoch.
     early_stopping : bool or "auto"
         Watch the validation loss and keep the best epoch's weights. The rows are `X_val`, or
-        else a `validation_fraction` of X.
+        else a `validation_fraction` of X. "auto" does so if `X_val` is given.
     n_iter_no_change : int or "auto"
         Stop after this many epochs without a better validation loss.
     warm_start : bool

@@ -5,27 +5,30 @@ from dataclasses import replace
 import numpy as np
 
 from fastml.checks import Array
-from fastml.sweep import Dataset
+from fastml.training import Problem
 
 
-def split(
-    data: Dataset, fraction: float, seed: int, strata: Array | None
-) -> tuple[Dataset, Dataset]:
-    """Training and validation rows. Every stratum keeps at least one row for training."""
+def classes_of(problem: Problem) -> Array | None:
+    """The class of every row of the source, if each has exactly one."""
+    if problem.loss.name != "log_loss":
+        return None
+    return problem.data.targets.values.ravel().astype(np.intp)
+
+
+def split(problem: Problem, fraction: float, seed: int) -> Problem:
+    """With validation rows, if any can be spared: every class keeps a row for training."""
+    data, classes = problem.data, classes_of(problem)
     weights = data.targets.weights
     rows = np.arange(data.rows) if weights is None else np.flatnonzero(weights)
     rows = np.random.default_rng(seed).permutation(rows)
     is_spare = np.arange(len(rows)) > 0
-    if strata is not None:
-        rows = rows[np.argsort(strata[rows], kind="stable")]
-        is_spare[1:] = strata[rows[1:]] == strata[rows[:-1]]
+    if classes is not None:
+        rows = rows[np.argsort(classes[rows], kind="stable")]
+        is_spare[1:] = classes[rows[1:]] == classes[rows[:-1]]
     spare = rows[is_spare]
     if not len(spare):
-        raise ValueError(
-            f"early_stopping cannot spare any of {len(rows)} sample(s) for validation. "
-            "Pass X_val and y_val, or set early_stopping=False."
-        )
+        return problem
     count = min(len(spare), max(1, round(fraction * len(rows))))
     held = np.sort(spare[np.arange(count) * len(spare) // count])  # evenly, so stratified
     kept = np.delete(np.arange(data.rows), held)
-    return replace(data, subset=kept), replace(data, subset=held)
+    return replace(problem, data=replace(data, subset=kept), validation=replace(data, subset=held))

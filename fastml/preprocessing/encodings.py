@@ -18,9 +18,8 @@ from fastml.preprocessing.summary import Sample, Summary
 from fastml.source import Encoding, Features, Source
 
 RADIUS, REACH = 2.0, 3.0  # in spreads: values are kept up to RADIUS, and stay within the sum
-MOST_RAMPS, LEAST_RAMPS, RAMP_BUDGET = 12, 4, 1024
-RAMP_HEIGHT = 1.0
-FLAG_HEIGHT = 1.0
+MOST_RAMPS, LEAST_RAMPS, RAMP_BUDGET = 24, 4, 512
+RAMP_HEIGHT = 0.7
 
 
 class _Group(NamedTuple):
@@ -85,7 +84,7 @@ def _flags(schema: Schema, summary: Summary, centred: bool) -> list[_Group]:
     columns, slots = keys.column_of(summary.flag_keys), keys.slot_of(summary.flag_keys)
     lows = -summary.flag_weights / summary.weight * centred
     knots = np.where(slots == keys.IS_MISSING, MISSING, slots - keys.CODES)
-    curves = np.array([knots, np.zeros(len(lows)), lows * FLAG_HEIGHT, (lows + 1) * FLAG_HEIGHT])
+    curves = np.array([knots, np.zeros(len(lows)), lows, lows + 1])
     owners = [
         *keys.column_of(schema.numeric_keys).tolist(),
         *(text.column for text in schema.texts),
