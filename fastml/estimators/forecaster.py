@@ -304,9 +304,12 @@ class Forecaster(Estimator[Fit]):
         if checks.is_auto(limit):
             limit = lagged.DEFAULT_WINDOWS if self.model is None else None
         seed = None if self.random_state is None else checks.seed(self.random_state)
+        lags = windows.check_lags(self.lags, history.panel, self._season(history))
         return Method(
-            functools.partial(lagged.fit_regressor, self.model, seed),
-            windows.check_lags(self.lags, history.panel, self._season(history)),
+            functools.partial(lagged.fit_default, lags)
+            if self.model is None
+            else functools.partial(lagged.fit_copy, self.model, seed),
+            lags,
             "divide" if style and lagged.needs_positive_targets(self.model) else style,
             None if checks.is_auto(floor) else checks.flag("non_negative", floor),
             None if limit is None else checks.integer("max_windows", limit),

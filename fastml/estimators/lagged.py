@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.signal
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -14,7 +15,7 @@ from fastml.estimators.linear import LinearRegressor
 from fastml.estimators.neural import NetworkEstimator
 
 DEFAULT_WINDOWS = 50_000  # more no longer improve a few dozen linear weights
-_PRIOR = 3.0  # the default's penalty against the summed loss; it steadies short histories
+_RETRIES = 8  # of the default, each with four times the penalty
 _BOOSTING_STOPS_FROM = 10_000  # rows, above which scikit-learn's early_stopping="auto" is on
 
 
@@ -33,10 +34,29 @@ def needs_positive_targets(model: Any) -> bool:
     return isinstance(model, BaseEstimator) and get_tags(model).target_tags.positive_only
 
 
-def fit_regressor(model: Any, random_state: Any, X: Array, y: Array, positions: Array) -> Any:
-    """A fitted copy of `model`, or the default. Rows come in time order."""
-    if model is None:
-        return LinearRegressor(loss="absolute_error", alpha=_PRIOR / len(y)).fit(X, y)
+def fit_default(lags: Array, X: Array, y: Array, positions: Array) -> LinearRegressor:
+    """Least absolute error, penalised more where windows are few, and until it is stable."""
+    alpha = min(3 + 40 * X.shape[1] / len(y), 100) / len(y)
+    for retry in range(_RETRIES):
+        # A tighter `tol` takes ten times as long to move the loss in its fifth digit.
+        model = LinearRegressor(
+            loss="absolute_error", alpha=alpha * 4**retry, tol=3e-3, max_iter=500
+        )
+        if _is_stable(lags, model.fit(X, y).coef_[: len(lags)]):
+            break
+    return model
+
+
+def _is_stable(lags: Array, weights: Array) -> bool:
+    """Whether the echo of one shock grows no faster than a straight trend's."""
+    steps, feedback = max(1000, 4 * lags[-1]), np.zeros(lags[-1] + 1)
+    feedback[0], feedback[lags] = 1, -weights
+    echo = scipy.signal.lfilter([1.0], feedback, scipy.signal.unit_impulse(steps))
+    return bool((np.abs(echo) <= 2 * steps).all())
+
+
+def fit_copy(model: Any, random_state: Any, X: Array, y: Array, positions: Array) -> Any:
+    """Rows come in time order."""
     model = clone(model, safe=False)
     if random_state is not None and isinstance(model, BaseEstimator):
         unset = [

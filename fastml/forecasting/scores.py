@@ -82,7 +82,11 @@ class Backtest:
         return table if self.level is None else table | {"coverage": self.coverage}
 
     def __repr__(self) -> str:
-        formats: dict[str, Any] = {"step": str, "origins": "{:,}".format, "coverage": "{:.0%}".format}
+        formats: dict[str, Any] = {
+            "step": str,
+            "origins": "{:,}".format,
+            "coverage": "{:.0%}".format,
+        }
         columns = [
             [name.replace("_", " "), *map(formats.get(name, canvas.figure_text), values)]
             for name, values in self.table().items()

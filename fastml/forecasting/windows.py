@@ -10,7 +10,7 @@ from fastml import checks
 from fastml.checks import Array
 from fastml.forecasting.panel import Panel
 
-MAX_LAG = 100_000
+MAX_LAG = 20_000  # over two years of hours
 _BLOCK = 1 << 17  # numbers gathered at once
 
 
