@@ -10,7 +10,6 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fastml import checks
 from fastml.checks import Array
-from fastml.estimators import recipes
 from fastml.estimators.linear import LinearRegressor
 from fastml.estimators.neural import NetworkEstimator
 
@@ -74,10 +73,8 @@ def _validation_start(model: Any, positions: Array) -> int:
     """A model that would validate on random rows gets the latest ones instead; else 0."""
     stops, rows = getattr(model, "early_stopping", False), len(positions)
     share = getattr(model, "validation_fraction", None)
-    if checks.is_auto(stops) and isinstance(model, NetworkEstimator):
-        stops = model._holds_rows_out(recipes.given_settings(model, model._solvers), rows)
-    elif checks.is_auto(stops):
-        stops = rows > _BOOSTING_STOPS_FROM
+    if checks.is_auto(stops):
+        stops = not isinstance(model, NetworkEstimator) and rows > _BOOSTING_STOPS_FROM
     if not (stops and share and has_fit_parameter(model, "X_val")):
         return 0
     held = share if share >= 1 else max(1, round(share * rows))
