@@ -6,6 +6,7 @@ import scipy.linalg
 import scipy.optimize
 import scipy.sparse
 from sklearn.linear_model import HuberRegressor, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.svm import SVR
 
 from fastml import linear, reference, training
 from fastml.architecture import Architecture
@@ -120,6 +121,21 @@ def test_quantiles_come_within_a_thousandth_of_the_optimum(shape, form, q, unit)
     found = solve(form(X), y * unit, loss, weights=weights) / unit
     ours = objective(lambda s, y: reference.losses.quantile(s, y, q), X, y, weights, found)
     assert ours == pytest.approx(lowest_quantile_loss(tame, y, weights, q), rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.parametrize("rows", [4, 12, 27])
+@pytest.mark.parametrize("alpha", [0.01, 1.0])
+def test_penalised_absolute_error_on_fewer_rows_than_lags(rows, alpha):
+    walk = np.random.default_rng(rows).normal(size=rows + 28).cumsum()
+    windows = np.lib.stride_tricks.sliding_window_view(walk, 29)
+    X, y = windows[:, :-1], windows[:, -1]
+    found = solve(X, y, Loss("absolute_error"), alpha=alpha)
+    peer = SVR(kernel="linear", epsilon=0, C=1 / alpha / rows, tol=1e-9).fit(X, y)
+    ours, theirs = (
+        objective(reference.losses.absolute_error, X, y, None, coefficients, alpha)
+        for coefficients in (found, coefficients_of(peer))
+    )
+    assert ours <= 1.001 * theirs
 
 
 @shapes

@@ -15,6 +15,7 @@ from fastml.sweep import Dataset
 from fastml.training import Problem, Recipe
 
 MAX_GRAM_COLUMNS = 2048
+FEW_COLUMNS = 256  # up to here a square matrix of them is cheap, however few the rows
 _GRAM_PASSES = 100  # what a sparse Gram matrix may cost; whitening saves hundreds of passes
 _LARGEST_FACTOR = 1e100  # its square, in the penalty, must not overflow
 

@@ -7,11 +7,10 @@ import scipy.sparse.linalg
 from fastml import stages
 from fastml.checks import Array
 from fastml.gradient import FullGradient
-from fastml.linear.design import Design
+from fastml.linear.design import FEW_COLUMNS, Design
 from fastml.moments import FLOAT64
 
 _SAFE = 1e-8  # eigenvalues this small, beside the largest, have lost half their digits
-_FEW_COLUMNS = 256
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -91,7 +90,7 @@ def _ridge_solution(left: Array, right: Array, ridge: Array) -> Array:
         return np.zeros((left.shape[1], right.shape[1]))
     if not ridge.any():
         return scipy.linalg.lstsq(left, right, cond=_EPSILON * max(left.shape))[0]
-    if left.shape[1] <= max(2 * len(left), _FEW_COLUMNS):  # the ridge as further rows
+    if left.shape[1] <= max(2 * len(left), FEW_COLUMNS):  # the ridge as further rows
         balance = 1 / np.sqrt(1 + ridge)
         rows = np.vstack([left, np.diag(np.sqrt(ridge))]) * balance
         wanted = np.vstack([right, np.zeros((len(ridge), right.shape[1]))])

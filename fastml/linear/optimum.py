@@ -11,7 +11,7 @@ from fastml.gradient import FullGradient, full_gradient
 from fastml.inference import Inference, Link
 from fastml.kernels.memory import aligned_zeros
 from fastml.kernels.prediction import SCORE
-from fastml.linear.design import Design
+from fastml.linear.design import FEW_COLUMNS, Design
 from fastml.linear.least_squares import least_squares
 from fastml.losses import REGRESSION_LOSSES
 from fastml.training import Callback, Problem, Recipe, State
@@ -120,17 +120,20 @@ class _Search:
 
     def sharpen(self, coefficients: Array) -> tuple[Array, str]:
         """A loss with a corner: solve with the corner rounded, less and less."""
-        spread = self._typical_residual(coefficients)
+        size = spread = self._typical_residual(coefficients)
         rounding, reason = spread, "gradient"
         for _ in range(_EASINGS):
-            if not spread or reason != "gradient":
+            if not size or reason != "gradient":
                 break
             self.gradient.use(replace(self.loss, rounding=rounding))
-            coefficients, reason = self.descend(coefficients, 0.5 / spread, spread)
+            coefficients, reason = self.descend(coefficients, 0.5 / max(spread, rounding), size)
             spread = self._typical_residual(coefficients)
-            if rounding <= _SHARP * spread:
+            # Where most rows are fitted exactly, the penalty is what is left to get right.
+            penalty = 0.5 * float(np.sum(self.design.penalties[:, None] * coefficients[:-1] ** 2))
+            size = max(spread, penalty / 10)
+            if rounding <= _SHARP * size:
                 break
-            rounding = min(rounding / 10, spread)
+            rounding = min(rounding / 10, size)
         return coefficients, reason
 
     def _typical_residual(self, coefficients: Array) -> float:
@@ -154,7 +157,8 @@ class _Basis:
         if design.data.source.is_sparse:
             self.means = design.means
         self.diagonal = 1 / np.sqrt(curvature + penalties)[:, None]
-        if design.has_gram and 2 * design.inputs < design.data.rows:
+        is_small = design.inputs <= FEW_COLUMNS and penalties.any()
+        if design.has_gram and (is_small or 2 * design.inputs < design.data.rows):
             hessian = curvature * design.covariance() + np.diag(penalties)
             hessian *= self.diagonal * self.diagonal.T
             # Above rounding errors, which grow with the means that were taken out.
