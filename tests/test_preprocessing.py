@@ -222,7 +222,7 @@ def test_time_zones_name_the_same_instant():
 
 def test_a_network_sees_the_weekday():
     days = pd.DataFrame({"day": pd.date_range("2022-01-01", periods=800)})
-    y = days["day"].dt.dayofweek >= 5
+    y = days["day"].dt.day_of_week >= 5
     assert MLPClassifier(random_state=0).fit(days[:700], y[:700]).score(days[700:], y[700:]) == 1
 
 

@@ -21,7 +21,9 @@ _EPOCHS, _LEAST_UPDATES = 20, 1500
 _DROPOUT, _LEAST_WIDTH_FOR_DROPOUT = 0.3, 32
 
 _TRIAL_ROWS, _TRIAL_UPDATES = range(50, 3000), 300
-_RISE = 1.15  # of the validation loss above its lowest, that shows overfitting
+# Overfitting shows as a rise of the validation loss by this share of its lowest value, and by
+# this share of the first epoch's loss: a loss near zero only jitters.
+_RISE, _LEAST_RISE = 0.15, 0.01
 _STRETCH = 2.5  # from the trial's best epoch to the length of a fit whose rate falls
 
 
@@ -92,11 +94,13 @@ def _epochs_before_overfitting(settings: dict[str, Any], problem: Problem, seed:
     trial = validation.split(problem, 0.2, seed)
     if trial.validation is None:
         return 0
-    losses: list[float] = []
+    fitted: list[float] = []
+    held: list[float] = []
 
     def has_risen(epoch: Epoch) -> bool:
-        losses.append(epoch.validation_loss or 0.0)
-        return min(losses[-3:]) > _RISE * min(losses)
+        fitted.append(epoch.loss)
+        held.append(epoch.validation_loss or 0.0)
+        return min(held[-3:]) - min(held) > max(_RISE * min(held), _LEAST_RISE * fitted[0])
 
     recipe = training.Recipe(**settings)
     recipe = replace(

@@ -47,17 +47,27 @@ def standardised(
 def robust(schema: Schema, summary: Summary, sample: Sample) -> tuple[Encoding, Array]:
     """Median 0 and quartiles 1 apart, softly clipped, with ramps between the quantiles."""
     moments, numeric = summary.moments, len(summary.numeric_keys)
-    lowest, lower, median, upper, highest = np.nan_to_num(sample.quantiles(np.linspace(0, 1, 5)))
-    spreads = np.where(upper > lower, upper - lower, highest / 2 - lowest / 2)
+    median, spreads = _medians_and_spreads(sample)
     scales = inverse(np.where(spreads > 0, spreads, moments.deviations))
     groups = _flags(schema, summary, centred=True)
     count = min(MOST_RAMPS, RAMP_BUDGET // max(numeric, 1))
     if numeric and count >= LEAST_RAMPS:
         softening = Encoding(median, scales, True, _features(numeric, [], soft=True))
-        edges = sample.knots(count + 1)
+        edges = sample.knots(count + 1, np.arange(numeric))
         edges = stages.encoded(Source(edges, softening), FLOAT64)
         groups = [*_ramps(summary.numeric_keys, edges), *groups]
     return _assembled(schema, median, scales, groups, soft=True)
+
+
+def _medians_and_spreads(sample: Sample) -> tuple[Array, Array]:
+    quartiles = np.nan_to_num(sample.quantiles(np.linspace(0, 1, 5)))
+    lowest, lower, median, upper, highest = quartiles
+    spreads = upper - lower
+    # Where many rows share a value, as in a column of mostly zeros, the others set the scale.
+    tied = np.flatnonzero((quartiles[1:] == quartiles[:-1]).any(axis=0))
+    knots = sample.knots(5, tied)
+    spreads[tied] = np.maximum(spreads[tied], knots[3] - knots[1])
+    return median, np.where(spreads > 0, spreads, highest / 2 - lowest / 2)
 
 
 def _ramps(numeric_keys: Array, edges: Array) -> list[_Group]:

@@ -123,15 +123,15 @@ class Sample:
             places = np.array(found, np.intp).reshape(-1, len(levels))
         return np.take_along_axis(self._values, places, axis=1).T.copy()
 
-    def knots(self, count: int) -> Array:
-        """(count, columns) values, evenly spaced by rank.
+    def knots(self, count: int, places: Array) -> Array:
+        """(count, places) values of these columns, evenly spaced by rank.
 
         A value that many rows share counts as one interval only, so that a column of mostly
         zeros spends its knots on the rest.
         """
-        knots, levels = np.zeros((count, len(self._values))), np.linspace(0, 1, count)
-        for place, column in enumerate(self._values):
-            column = column[: np.searchsorted(column, np.nan)]
+        knots, levels = np.zeros((count, len(places))), np.linspace(0, 1, count)
+        for index, place in enumerate(places):
+            column = self._values[place, : np.searchsorted(self._values[place], np.nan)]
             if len(column):
                 ends = np.flatnonzero(np.append(column[1:] != column[:-1], True))
                 sums = ends + 1.0 if self._weights is None else self._weights[place, ends]
@@ -139,7 +139,7 @@ class Sample:
                 picks = np.searchsorted(sums, (levels - 1e-9) * sums[-1])
                 if len(ends) <= count:
                     picks = np.minimum(np.arange(count), len(ends) - 1)
-                knots[:, place] = column[ends[picks]]
+                knots[:, index] = column[ends[picks]]
         return knots
 
 
