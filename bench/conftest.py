@@ -1,8 +1,10 @@
 """Fixtures that time fastml beside its peers and report the ratios."""
 
+import os
 import time
 from pathlib import Path
 
+import pinned
 import pytest
 import report
 
@@ -20,6 +22,15 @@ def pytest_addoption(parser):
 def table(request):
     """This module's `report.Table`."""
     return _tables.setdefault(request.module, report.Table(request.module.__doc__))
+
+
+@pytest.fixture(scope="module")
+def processes():
+    """For `pinned.Peer`, by their count of cores: one, and all."""
+    pools = {cores: pinned.process(cores) for cores in (1, len(os.sched_getaffinity(0)))}
+    yield pools
+    for pool in pools.values():
+        pool.shutdown()
 
 
 @pytest.fixture
@@ -48,7 +59,7 @@ def race(benchmark):
             peer()
         benchmark.pedantic(repeat, setup=time_peers, rounds=rounds)
         best = {name: min(seconds) for name, seconds in times.items()}
-        benchmark.extra_info.update(best)
+        benchmark.extra_info.update({str(name): seconds for name, seconds in best.items()})
         return {"fastml": benchmark.stats.stats.min / calls, **best}
 
     return run
