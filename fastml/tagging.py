@@ -47,18 +47,6 @@ class Chain:
         return table[: self.features], table[self.features : extra], *table[extra:]
 
 
-def sequence_edges(lengths: Any, rows: int) -> Array:
-    """Where each sequence that is not empty starts, and where the last one ends."""
-    if lengths is None:
-        return np.array([0, rows])
-    counts = checks.numeric("lengths", lengths)
-    if counts.ndim != 1 or not np.all((counts >= 0) & (counts == np.floor(counts))):
-        raise ValueError("lengths must list the rows of each sequence, as whole numbers from 0.")
-    if (total := counts.sum(dtype=np.float64)) != rows:
-        raise ValueError(f"lengths add up to {total:,.0f}, but X has {rows:,} rows.")
-    return np.concatenate([[0], counts[counts > 0].astype(np.int64).cumsum()])
-
-
 def _sequences(matrix: Matrix, edges: Array, chain: Chain) -> viterbi.Sequences:
     if matrix.shape != (edges[-1], chain.features):
         raise ValueError(f"X must have {chain.features} features; got {matrix.shape[1]}.")

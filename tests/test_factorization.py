@@ -153,7 +153,7 @@ def test_constant_ratings():
         (lambda: fitted(scipy.sparse.csr_array(TRUTH)), TypeError, "pairs"),
         (lambda: fitted(ratings=y[1:]), ValueError, "inconsistent"),
         (lambda: fitted(ratings=y * np.nan), ValueError, "NaN"),
-        (lambda: fitted(ratings=X), ValueError, "one rating a row"),
+        (lambda: fitted(ratings=X), ValueError, "one number a row"),
         (lambda: fitted(learning_rate_init=5), DivergenceError, "learning_rate_init"),
         (lambda: MatrixFactorization(10**9).fit(X, y), TooLargeError, "n_factors"),
         (lambda: fitted([["007", 1]], [1]).predict([[7, 1]]), ValueError, "leading zeros"),

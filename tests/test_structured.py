@@ -31,6 +31,8 @@ def weights_of(model):
 
 @parametrize_with_checks([StructuredPerceptron()])
 def test_scikit_learn(estimator, check):
+    if "_invariance" in check.func.__name__:
+        pytest.skip("a row's tag depends on its neighbours")
     check(estimator)
 
 

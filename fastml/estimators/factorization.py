@@ -108,7 +108,7 @@ class MatrixFactorization(RegressorMixin, Estimator[Catalogue]):
         names, user_column, item_column = _pairs(X)
         user_ids, users = numbered(_USERS, user_column)
         item_ids, items = numbered(_ITEMS, item_column)
-        values = _read_ratings("y", y, len(users))
+        values = targets.read_flat("y", y, len(users))
         scaling = self._scaling(values)
         ratings = training.Ratings(users, items, scaling.encode("y", values, _FLOAT32).ravel())
         sides = [training.initial_side(len(ids), settings, rng) for ids in (user_ids, item_ids)]
@@ -209,7 +209,7 @@ class MatrixFactorization(RegressorMixin, Estimator[Catalogue]):
         is_known = numbers != UNKNOWN
         if not is_known.any():
             raise ValueError("ratings holds no item that the model was fitted on.")
-        values = _read_ratings("ratings", list(given.values()), len(given))
+        values = targets.read_flat("ratings", list(given.values()), len(given))
         scaled = fitted.scaling.encode("ratings", values, _FLOAT32).ravel()[is_known]
         penalty = _PRIOR_RATINGS + fitted.alpha * len(scaled)
         return model.fold_in(fitted.items, numbers[is_known], scaled, penalty), numbers[is_known]
@@ -270,13 +270,6 @@ class MatrixFactorization(RegressorMixin, Estimator[Catalogue]):
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
-
-
-def _read_ratings(name: str, y: Any, rows: int) -> Array:
-    values = targets.read_quantities(name, y, rows)
-    if values.size != rows:
-        raise ValueError(f"{name} must hold one rating a row; got shape {values.shape}.")
-    return values.ravel()
 
 
 def _pairs(X: Any, names: tuple[str, ...] | None = None) -> tuple[Any, Array, Array]:

@@ -14,10 +14,10 @@ from fastml import checks, matrices, threads
 from fastml.checks import Array
 from fastml.clustering import geometry, lloyd
 from fastml.estimators.base import TableEstimator
+from fastml.estimators.units import standardises
 from fastml.matrices import Matrix
 from fastml.moments import FLOAT64, inverse
 from fastml.preprocessing import LINEAR, RAW, Preprocessor, Table
-from fastml.preprocessing.columns import NUMBER
 from fastml.preprocessing.preprocessor import is_quick_to_read
 
 _STARTS = {"k-means++": geometry.spread_starts, "random": geometry.random_starts}
@@ -83,7 +83,7 @@ class KMeans(
         most, tol = checks.integer("max_iter", self.max_iter), checks.number("tol", self.tol)
         table = Table(X)
         weights = checks.sample_weight(sample_weight, table.shape[0])
-        self._check_clusters(table.shape[0] if weights is None else np.count_nonzero(weights))
+        self._check_clusters(table.shape[0] if weights is None else int(np.count_nonzero(weights)))
         preprocessor, matrix = self._prepare(table, weights)
         limits = most, tol and tol**0.5 * geometry.typical_deviation(matrix, self.n_jobs)
         starts = self._starts(preprocessor, matrix, weights)
@@ -103,11 +103,7 @@ class KMeans(
             )
 
     def _prepare(self, table: Table, weights: Array | None) -> tuple[Preprocessor, Matrix]:
-        choice = checks.option("preprocess", self.preprocess, ("auto", "standardize", None))
-        is_mixed = table.matrix is None and any(
-            table.column(place).kind != NUMBER for place in range(table.shape[1])
-        )
-        style = LINEAR if choice == "standardize" or (choice and is_mixed) else RAW
+        style = LINEAR if standardises(self.preprocess, table) else RAW
         preprocessor, source = Preprocessor.fit(
             table, style, FLOAT64, weights, owner="KMeans", n_jobs=self.n_jobs, in_place=True
         )

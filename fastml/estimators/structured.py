@@ -14,6 +14,7 @@ from fastml.estimators.base import TableEstimator
 from fastml.estimators.targets import Labels
 from fastml.moments import FLOAT64
 from fastml.preprocessing import LINEAR, RAW, UNCENTRED, Preprocessor, Table
+from fastml.segments import segment_edges
 from fastml.tagging import Chain
 
 
@@ -78,7 +79,7 @@ class StructuredPerceptron(TableEstimator[Tagger]):
         )
         threads.check_n_jobs(self.n_jobs)
         rng, table = np.random.default_rng(checks.seed(self.random_state)), Table(X)
-        edges = tagging.sequence_edges(lengths, table.shape[0])
+        edges = segment_edges(lengths, table.shape[0])
         labels, codes = targets.learn_labels(y, table.shape[0], None)
         tags = checks.integer("The number of tags in y", len(labels.classes), 2, tagging.MAX_TAGS)
         preprocessor = self._fit_preprocessor(table)
@@ -104,7 +105,7 @@ class StructuredPerceptron(TableEstimator[Tagger]):
     def predict(self, X: Any, lengths: Any = None) -> Array:
         """A tag for each row, end to end."""
         model, matrix = self._model, self.preprocessor_.transform(X)
-        edges = tagging.sequence_edges(lengths, matrix.shape[0])
+        edges = segment_edges(lengths, matrix.shape[0])
         return model.labels.classes[tagging.decode(model.chain, matrix, edges, self.n_jobs)]
 
     def score(self, X: Any, y: Any, lengths: Any = None) -> float:

@@ -48,6 +48,14 @@ def read_quantities(name: str, y: Any, rows: int) -> Array:
     return checks.finite(name, checks.numeric(name, values), remedy=_DROP)
 
 
+def read_flat(name: str, y: Any, rows: int) -> Array:
+    """Finite numbers, (rows,)."""
+    values = read_quantities(name, y, rows)
+    if values.size != rows:
+        raise ValueError(f"{name} must hold one number a row; got shape {values.shape}.")
+    return values.ravel()
+
+
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """A model learns (y - offsets) / scales, with one of each for every output."""
