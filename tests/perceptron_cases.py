@@ -1,6 +1,7 @@
 """Data and helpers for the tests and benchmarks of Perceptron and Pocket."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 
@@ -42,3 +43,14 @@ def same_weights(first, second):
 def twin_steps(X, y, order, updates, seed=0, rates=1.0):
     steps = twin.pla(X, y, twin.visits(order, len(X), seed), rates)
     return list(itertools.islice(steps, updates + 1))
+
+
+def peak_bytes(fit, *arguments):
+    """NumPy allocates all memory of the compiled code, so tracemalloc sees it."""
+    fit(*arguments)  # may have to compile
+    tracemalloc.start()
+    try:
+        fit(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -1,6 +1,7 @@
 """Perceptron and Pocket against their NumPy twins, the homework's answers and the theory."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -183,3 +184,116 @@ def test_dense_and_sparse_a9a_give_one_model(kind):
         models[0].decision_function(X), models[0].decision_function(X.toarray())
     )
     assert models[0].n_mistakes_ == models[1].n_mistakes_ == np.sum(models[0].predict(X) != y)
+
+
+def along(path):
+    return np.column_stack([path.coefs, path.intercepts])
+
+
+def plain_pocket(X, y, options, sample_weight=None):
+    """Every step of the walk, and its cost from scoring every row."""
+    path = textbook(Perceptron, record_path=True, **options).fit(X, y, sample_weight).path_
+    assert path.updates.tolist() == list(range(options["max_updates"] + 1))
+    costs = np.ones(len(y)) if sample_weight is None else sample_weight
+    dense = np.asfortranarray(X.toarray() if scipy.sparse.issparse(X) else X)
+    return along(path), np.array([costs @ twin.is_wrong(dense, y, w) for w in along(path)])
+
+
+def tenths(rows, columns):
+    """Many scores are zero but for rounding, so the screen cannot settle them."""
+    X, y = noisy(rows, columns, flipped=0.1)
+    return X.round() / 10, y
+
+
+def scattered(rows, columns):
+    """Sparse tenths among many empty columns."""
+    X, y = tenths(rows, 30)
+    X, places = scipy.sparse.csr_array(X), np.random.default_rng(0).permutation(columns)[:30]
+    return scipy.sparse.csr_array((X.data, places[X.indices], X.indptr), (rows, columns)), y
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: noisy(9000, 20),
+        lambda: tenths(9000, 5),
+        lambda: (scipy.sparse.csr_array(tenths(5000, 13)[0]), tenths(5000, 13)[1]),
+        lambda: (noisy(5000, 6)[0] * [1e12, 1, 1e-12, 1, 1e6, 1], noisy(5000, 6)[1]),
+        lambda: (noisy(5000, 3)[0] * 1e145, noisy(5000, 3)[1]),
+        lambda: (noisy(5000, 3)[0] * 1e-160, noisy(5000, 3)[1]),
+        lambda: scattered(150, 1100),
+    ],
+    ids=["normal", "tenths", "sparse", "unlike columns", "huge", "tiny", "empty columns"],
+)
+def test_screening_finds_the_plain_algorithms_winner(make, is_weighted, monkeypatch):
+    X, y = make()
+    options = {"order": "random", "max_iter": None, "max_updates": 200}
+    sample_weight = np.arange(len(y)) % 4 / 2 if is_weighted else None
+    steps, costs = plain_pocket(X, y, options, sample_weight)
+    for batch in 1024, 70:
+        monkeypatch.setattr("fastml.perceptrons.screening._MOST_CANDIDATES", batch)
+        for records in False, True:
+            model = textbook(Pocket, record_path=records, **options).fit(X, y, sample_weight)
+            assert model.best_update_ == costs.argmin()
+            np.testing.assert_array_equal(weights_of(model)[0], steps[costs.argmin()])
+            assert is_weighted or model.n_mistakes_ == costs.min()
+        # At no time is the pocket worse than any weights passed so far.
+        assert model.path_.best.tolist() == [costs[: t + 1].argmin() for t in range(len(costs))]
+
+
+def test_the_winner_on_a9a_is_the_plain_algorithms():
+    X, y = real_data.a9a()
+    X, y = X[:5000] * 0.1, y[:5000]
+    _, costs = plain_pocket(X, y, {"order": "random", "max_iter": None, "max_updates": 300})
+    for rows in X, X.toarray():
+        model = textbook(Pocket, max_updates=300).fit(rows, y)
+        assert (model.best_update_, model.n_mistakes_) == (costs.argmin(), costs.min())
+
+
+@pytest.mark.parametrize("kind", [Perceptron, Pocket])
+def test_a_long_path_is_thinned_and_in_the_users_units(kind):
+    X, y = noisy(500, 2)
+    X = X * [1, 1000] + [50, 0]
+    options = {"max_iter": None, "max_updates": 3001, "random_state": 0}
+    model = kind(record_path=True, **options).fit(X, y)
+    assert same_weights(model, kind(**options).fit(X, y))
+    path = model.path_
+    assert len(path.updates) < 1100 and path.updates[[0, -1]].tolist() == [0, 3001]
+    final = -1 if kind is Perceptron else path.best[-1]
+    np.testing.assert_allclose(along(path)[final], weights_of(model)[0], rtol=1e-12)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("limit", ["max_iter", "max_updates"])
+@pytest.mark.parametrize(
+    ("kind", "options"), [(Perceptron, {}), (Perceptron, {"average": True}), (Pocket, {})]
+)
+def test_warm_starts_equal_one_fit(order, limit, kind, options):
+    X, y = noisy(90, 4)
+    y[::7] = 0
+    options = options | {"order": order, "max_iter": None, "max_updates": None, "random_state": 0}
+    stepped = kind(warm_start=True, **options | {limit: 7})
+    for _ in range(4):
+        stepped = pickle.loads(pickle.dumps(stepped.fit(X, y)))
+    whole = kind(**options | {limit: 28}).fit(X, y)
+    assert same_weights(stepped, whole)
+    assert (stepped.n_updates_, stepped.n_iter_) == (whole.n_updates_, whole.n_iter_)
+
+
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("size", [1, 7, 60])
+def test_chunks_in_order_equal_one_pass(average, size):
+    X, y = noisy(60, 4)
+    online, whole = (textbook(Perceptron, order="cyclic", average=average) for _ in range(2))
+    for start in range(0, 60, size):
+        online.partial_fit(X[start : start + size], y[start : start + size], classes=[-1, 1])
+    assert same_weights(online, whole.set_params(max_iter=1).fit(X, y))
+
+
+def test_learning_online_from_raw_columns():
+    X, y, _ = separable(3000, 3, margin=0.3)
+    X, model = X * [1, 1e4, 1e-3] + [40, 5e4, 0], Perceptron(random_state=0)
+    for rows in np.split(np.arange(2000), 20):
+        model.partial_fit(X[rows], y[rows], classes=[-1, 1])
+    assert model.score(X[2000:], y[2000:]) > 0.99
