@@ -16,6 +16,23 @@ def public(name):
     return frame.set_axis(["date", "value"], axis=1)
 
 
+def daily(values):
+    return pd.Series(values, pd.date_range("2024-01-01", periods=len(values)), name="views")
+
+
+class Repeat:
+    """A regressor that returns one of its inputs, so that forecasts are known by hand."""
+
+    def __init__(self, column=0):
+        self.column = column
+
+    def fit(self, X, y):
+        self.y_ = y
+
+    def predict(self, X):
+        return X[:, self.column]
+
+
 def countries():
     frame = pd.read_csv(real_data.path("series/youtube_by_country.csv"), keep_default_na=False)
     return frame.set_axis(["date", "id", "value"], axis=1).astype({"date": "M8[us]"})
