@@ -64,6 +64,7 @@ class Progress:
             best_theta=None,
             best_epoch=0,
             unfinished=(),
+            unfinished_leads=False,
         )
         self._best_loss = math.inf
         self._recorder = (

@@ -66,6 +66,8 @@ class State:
     best_epoch: int = 0  # counted from 1
     # If `max_updates` cut the last epoch short: rows, batch size, position, loss and weight sums.
     unfinished: tuple[float, ...] = ()
+    # Whether θ there beats `best_theta`. It may not replace it: a longer fit never sees that θ.
+    unfinished_leads: bool = False
     # The sample weights so far: a stream's chunks are weighed against each other.
     rows_seen: int = 0
     mean_weight: float = 0.0
@@ -74,7 +76,11 @@ class State:
 
     @property
     def result(self) -> Array:
-        return self.theta if self.best_theta is None else self.best_theta
+        return self.theta if self.best_theta is None or self.unfinished_leads else self.best_theta
+
+    @property
+    def result_epoch(self) -> int:
+        return len(self.losses) if self.result is self.theta else self.best_epoch
 
 
 class Epoch(NamedTuple):
@@ -188,6 +194,7 @@ class _Fit:
     def _prepare_validation(self) -> None:
         problem, state, sweep = self.problem, self.state, self.sweep
         self.judge, self.best, self.best_loss = None, None, math.inf
+        state.unfinished_leads = False
         if problem.validation is None:
             state.best_theta, state.best_epoch = None, 0
             return
@@ -256,7 +263,9 @@ class _Fit:
             mean_loss = self.judge.measure()
             validation_loss = self.judge.reported(mean_loss)
             state.validation_losses.append(validation_loss)
-            if mean_loss < self.best_loss:
+            if mean_loss < self.best_loss and state.unfinished:
+                state.unfinished_leads = True
+            elif mean_loss < self.best_loss:
                 self.best, self.best_loss, state.best_epoch = (
                     self.sweep.theta.copy(),
                     mean_loss,
@@ -270,7 +279,8 @@ class _Fit:
         # A stochastic gradient says little until the epoch has seen every row.
         if self.sweep.job.steepest <= recipe.tol and not state.unfinished:
             return "gradient"
-        if self.judge and recipe.patience and epoch - state.best_epoch >= recipe.patience:
+        waited = 0 if state.unfinished else epoch - state.best_epoch
+        if self.judge and recipe.patience and waited >= recipe.patience:
             return "validation"
         return "max_updates" if recipe.max_updates == updates - self.start.updates else ""
 

@@ -113,4 +113,4 @@ def _epochs_before_overfitting(settings: dict[str, Any], problem: Problem, seed:
     )
     start = State(tuned_start(problem.architecture, seed), seed)
     end = training.train(trial, recipe, start, has_risen)
-    return end.best_epoch if end.stop_reason == "callback" else 0
+    return end.result_epoch if end.stop_reason == "callback" else 0
