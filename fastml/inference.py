@@ -54,13 +54,15 @@ class Inference:
             self._offsets[:], self._scales[:] = offsets, scales
         self._shortcuts: dict[tuple[np.dtype[Any], Link], _Shortcut] = {}
 
-    def predictor(self, source: Source, link: Link, padded: bool = False) -> Predictor:
+    def predictor(
+        self, source: Source, link: Link, padded: bool = False, capacity: int = 0
+    ) -> Predictor:
         architecture = self._architecture
         if source.inputs != architecture.sizes[0]:
             raise ValueError(f"X has {source.inputs} features; {architecture.sizes[0]} are needed.")
         row_bytes = sum(architecture.sizes[source.is_sparse :]) * architecture.dtype.itemsize
-        capacity = FEW_ROWS if not padded else 96 if 1 << 10 < row_bytes < 1 << 14 else 48
-        needs = Needs(capacity, source.expanded_columns, source.is_sparse, padded=padded)
+        usual = FEW_ROWS if not padded else 96 if 1 << 10 < row_bytes < 1 << 14 else 48
+        needs = Needs(capacity or usual, source.expanded_columns, source.is_sparse, padded=padded)
         layout = layout_for(architecture, needs)
         worker = Worker(
             plan=layout.plan,

@@ -12,6 +12,7 @@ from fastml import checks, matrices, stages
 from fastml.architecture import MAX_WIDTH, Architecture, check_activations, check_sizes
 from fastml.checks import Array
 from fastml.estimators import defaults
+from fastml.estimators.embedding import Flow
 from fastml.estimators.model import Model
 from fastml.estimators.neural import Body, Call, Coding, NetworkEstimator
 from fastml.estimators.recipes import DECAYING, PARAMETERS_DOC
@@ -22,6 +23,7 @@ from fastml.inference import Inference, Link
 from fastml.kernels.prediction import SCORE
 from fastml.losses import Loss, Targets
 from fastml.moments import inverse
+from fastml.network import Network
 from fastml.preprocessing import LINEAR, RAW, Preprocessor, Table
 from fastml.source import Source
 from fastml.sweep import Dataset
@@ -118,6 +120,11 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkEsti
             decoder = Architecture(sizes[middle:], names[middle:], network.dtype)
             return decoder, network.theta[encoder.parameter_count :]
         return encoder, network.theta[: encoder.parameter_count]
+
+    def _flow(self) -> Flow:
+        architecture, theta = self._half(is_decoder=False)
+        encoder = Network.from_parts(architecture, self._checked_loss(), theta)
+        return Flow(self.preprocessor_, encoder, Scaling.identity(np.zeros((1, encoder.sizes[-1]))))
 
     @property
     def _n_features_out(self) -> int:

@@ -11,6 +11,7 @@ from fastml import checks, matrices
 from fastml.checks import Array
 from fastml.estimators import targets
 from fastml.estimators.base import TableEstimator
+from fastml.estimators.embedding import Embeddable, Flow
 from fastml.estimators.explanation import LinearTerms, in_user_units
 from fastml.estimators.targets import Labels
 from fastml.path import TrainingPath
@@ -82,7 +83,7 @@ class Halfspaces:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class HalfspaceClassifier(ClassifierMixin, TableEstimator[Halfspaces], LinearTerms):
+class HalfspaceClassifier(ClassifierMixin, TableEstimator[Halfspaces], Embeddable, LinearTerms):
     order: str
     eta0: float = 1.0
     max_iter: int | None
@@ -213,6 +214,9 @@ class HalfspaceClassifier(ClassifierMixin, TableEstimator[Halfspaces], LinearTer
     def _terms(self) -> tuple[Array, Array]:
         weights = self._model.weights
         return weights[:, :-1].T, weights[:, -1]
+
+    def _flow(self) -> Flow:
+        return Flow.of_scores(self.preprocessor_, *self._terms(), self._model.labels)
 
     @property
     def classes_(self) -> Array:

@@ -12,6 +12,7 @@ from fastml.architecture import Architecture
 from fastml.checks import Array
 from fastml.estimators import defaults, recipes, validation
 from fastml.estimators.base import TableEstimator
+from fastml.estimators.embedding import Embeddable
 from fastml.estimators.model import Model
 from fastml.estimators.pictures import Pictures
 from fastml.estimators.targets import Labels, Scaling
@@ -48,7 +49,7 @@ class Body(NamedTuple):
     style: str  # of preprocessing
 
 
-class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictures):
+class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictures, Embeddable):
     """A task (regression or classification) and a family (MLP or linear) complete it."""
 
     _solvers: ClassVar[tuple[str, ...]]
@@ -218,7 +219,7 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
     @property
     def best_iter_(self) -> int:
         """The epoch whose weights were kept, counted from 1."""
-        return self._model.state.best_epoch or self.n_iter_
+        return self._model.state.result_epoch
 
     @property
     def n_updates_(self) -> int:

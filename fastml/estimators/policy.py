@@ -13,8 +13,9 @@ from fastml.architecture import Architecture, check_activations, check_sizes
 from fastml.checks import Array
 from fastml.estimators import targets
 from fastml.estimators.base import TableEstimator
+from fastml.estimators.embedding import Embeddable, Flow
 from fastml.estimators.model import Model
-from fastml.estimators.targets import MAX_CLASSES, Scaling
+from fastml.estimators.targets import MAX_CLASSES, Labels, Scaling
 from fastml.inference import Inference, Link
 from fastml.kernels.prediction import SCORE, SOFTMAX
 from fastml.losses import Loss, Targets
@@ -42,7 +43,7 @@ class Agent:
 
 
 @dataclass(eq=False, repr=False)
-class PolicyGradient(TableEstimator[Agent]):
+class PolicyGradient(TableEstimator[Agent], Embeddable):
     """Chooses among actions 0 to `n_actions - 1`, and makes those that paid off more likely.
 
     Call `act` and `learn` in turn. This is REINFORCE (Williams, 1992): an action's advantage is
@@ -160,6 +161,9 @@ class PolicyGradient(TableEstimator[Agent]):
     @property
     def n_updates_(self) -> int:
         return self._policy.state.updates
+
+    def _flow(self) -> Flow:
+        return Flow(self.preprocessor_, self.network_, Labels(np.arange(self.network_.sizes[-1])))
 
     def _agent(self) -> Agent:
         return getattr(self, "_fitted", None) or Agent(

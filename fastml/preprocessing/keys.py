@@ -8,6 +8,8 @@ _SLOTS = 1 << 20
 
 # Slots. A number has only part 0; a date has them all.
 DATE_PARTS = ("", "weekday", "day of year", "hour")
+DATE_PART_SLOPES = (1, 0, 0, 24)  # by the day; the middle two move in steps
+YEAR = 365.2425  # days
 RAMPS, RAMPS_PER_PART = 256, 64
 IS_MISSING = 1000
 CODES = 1024  # plus a category's code
@@ -39,5 +41,5 @@ def date_part(days: Array, part: int) -> Array:
     if part == 1:
         return (whole + 3) % 7
     if part == 2:
-        return whole % 365.2425
+        return whole % YEAR
     return (days - whole) * 24 if part == 3 else days

@@ -207,6 +207,23 @@ class Preprocessor:
             for rows in row_blocks(*table.shape):
                 yield Source(matrix[rows].toarray(), self.encoding)
 
+    def cells(self, X: Any) -> Array:
+        """The dense float64 rows that `encoding` takes, as `cell_names` names them."""
+        table = Table(X)
+        checks.memory(8.0 * table.shape[0] * self.schema.cell_count, "A dense copy of X")
+        cells = self._cells(table)
+        if isinstance(cells, Cells):
+            cells = cells.block(slice(None))
+        elif matrices.is_sparse(cells):
+            matrices.check_finite("X", cells)
+            cells = cells.toarray()
+        return np.ascontiguousarray(cells, np.float64)
+
+    @property
+    def cell_names(self) -> list[str]:
+        numeric = self.get_feature_names_out()[: len(self.schema.numeric_keys)]
+        return [*numeric, *(self.schema.name(text.column) for text in self.schema.texts)]
+
     def transform(self, X: Any) -> Any:
         """The (rows, features) inputs of the model. If fitted on sparse rows, those stay so."""
         parts = [stages.encoded(source, self.dtype) for source in self.sources(X)]
