@@ -14,6 +14,7 @@ _MODULES = {
     "LinearRegressor": "estimators.linear",
     "MLPClassifier": "estimators.mlp",
     "MLPRegressor": "estimators.mlp",
+    "ModelFileError": "errors",
     "Network": "network",
     "TooLargeError": "errors",
     "Perceptron": "estimators.perceptron",

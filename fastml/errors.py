@@ -7,3 +7,7 @@ class DivergenceError(ValueError, ArithmeticError):
 
 class TooLargeError(ValueError, MemoryError):
     """The job is past a stated limit, or needs more memory than there is."""
+
+
+class ModelFileError(ValueError):
+    """A file is no saved model, is damaged, or comes from a newer fastml."""
