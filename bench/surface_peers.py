@@ -11,20 +11,23 @@ ROW_LOSSES = {
     "squared_error": lambda s, y: (s - y) ** 2,
     "absolute_error": lambda s, y: jnp.abs(s - y),
     "log_loss": lambda s, y: jnp.maximum(s, 0) + jnp.log1p(jnp.exp(-jnp.abs(s))) - y * s,
+    "huber": lambda s, y: (r := jnp.clip(s - y, -1, 1)) * (s - y - r / 2),
+    "poisson": lambda s, y: jnp.exp(s) - y + y * (jnp.log(jnp.where(y > 0, y, 1)) - s),
 }
 
 
-def jax_surfaces(x, y, w, b, loss):
+def jax_surfaces(x, y, w, b, loss, weights=None):
     """By name: one fused reduction, and a loop over w."""
     row_loss, arrays = ROW_LOSSES[loss], [jnp.asarray(v, jnp.float32) for v in (x, y, w, b)]
+    mean = functools.partial(jnp.average, axis=-1, weights=weights)
 
     @jax.jit
     def fused(x, y, w, b):
-        return row_loss(w[:, None, None] * x + b[:, None], y).mean(axis=-1)
+        return mean(row_loss(w[:, None, None] * x + b[:, None], y))
 
     @jax.jit
     def looped(x, y, w, b):
-        return jax.lax.map(lambda w: row_loss(w * x + b[:, None], y).mean(axis=-1), w)
+        return jax.lax.map(lambda w: mean(row_loss(w * x + b[:, None], y)), w)
 
     forms = {"JAX, fused": fused, "JAX, by line": looped}
     return {name: lambda f=form: np.asarray(f(*arrays)) for name, form in forms.items()}
@@ -44,14 +47,13 @@ def _mix(three, a, b):
     return three[0] + a * three[1] + b * three[2]
 
 
-def jax_landscape(network, directions, X, y, axis, shares_first_layer):
-    """Of a ReLU network. `shares_first_layer` takes fastml's shortcut too."""
+def jax_landscape(network, directions, X, y, axis):
+    """Of a ReLU network, with the first layer's products taken once."""
 
-    def cell(layers, X, y, products, at):
-        mixed = [(_mix(W, *at), _mix(b, *at)) for W, b in layers]
-        z = _mix(products, *at) if shares_first_layer else X @ mixed[0][0] + mixed[0][1]
-        for W, b in mixed[1:]:
-            z = jnp.maximum(z, 0) @ W + b
+    def cell(layers, y, products, at):
+        z = _mix(products, *at)
+        for W, b in layers[1:]:
+            z = jnp.maximum(z, 0) @ _mix(W, *at) + _mix(b, *at)
         if network.loss == "squared_error":
             return jnp.mean((z[:, 0] - y) ** 2)
         return jnp.mean(jax.nn.logsumexp(z, 1) - jnp.take_along_axis(z, y[:, None], 1)[:, 0])
@@ -60,7 +62,7 @@ def jax_landscape(network, directions, X, y, axis, shares_first_layer):
     def grid(layers, X, y, axis):
         products = X @ layers[0][0] + layers[0][1][:, None]
         places = jnp.stack(jnp.meshgrid(axis, axis, indexing="ij"), -1).reshape(-1, 2)
-        return jax.lax.map(functools.partial(cell, layers, X, y, products), places)
+        return jax.lax.map(functools.partial(cell, layers, y, products), places)
 
     arrays = (_layers(network, directions, jnp.asarray), *map(jnp.asarray, (X, y, axis)))
     return lambda: np.asarray(grid(*arrays)).reshape(len(axis), -1)

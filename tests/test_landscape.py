@@ -18,7 +18,7 @@ from fastml import Network, loss_landscape
 from fastml.kernels.activations import ACTIVATIONS
 from fastml.reference import losses, surfaces
 from fastml.reference.network import Model
-from fastml.surfaces import survey
+from fastml.surfaces import slabs
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(150, 3)) * [1, 50, 0.01] + [0, 1000, 5]
@@ -98,8 +98,8 @@ def test_tiles_and_threads_give_the_same_bits(activation):
 
 @pytest.mark.parametrize("sizes", [(3, 4, 3), (3, 40, 20)])
 def test_many_slabs_of_sparse_rows(monkeypatch, sizes):
-    monkeypatch.setattr(survey, "_SLAB_BYTES", 1)
-    monkeypatch.setattr(survey, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(slabs, "_SLAB_BYTES", 1)
+    monkeypatch.setattr(slabs, "_BLOCK_BYTES", 1)
     network = Network(sizes, loss="log_loss", dtype="float64", random_state=0)
     X, y = RNG.normal(size=(1100, 3)).clip(0), RNG.integers(3, size=1100)
     for name, loss in [("log_loss", losses.log_loss), ("zero_one", surfaces.zero_one)]:

@@ -83,6 +83,31 @@ def plain_lines(grid: Grid, first: int, last: int, scratch: Doubles, loss: Loss)
                 line[j] = total(sums) + (line[j] if start else 0.0)
 
 
+@kernel
+def poisson_lines(
+    grid: Grid, first: int, last: int, scratch: Doubles, loss: Loss, tops: Doubles, mean: float
+) -> None:
+    """At a distance d from a line's best offset, the loss is higher by mean·(exp(d) - 1 - d).
+
+    `mean` is that of y, and positive. `tops` holds each line's highest w·x.
+    """
+    x, shares = grid.x, grid.shares
+    for i in range(first, last):
+        w, powers, least = grid.w[i], splat(x, 0.0), splat(x, 0.0)
+        for r in range(0, grid.rows, lanes(x)):
+            power = exp(load(x + r) * w - tops[i])
+            powers += keep_first(power * load(shares + r), grid.rows - r)
+        best = math.log(mean) - math.log(total(powers)) - tops[i]
+        for r in range(0, grid.rows, lanes(x)):
+            value, _ = loss_and_slope(loss, 0, fma(load(x + r), w, best), load(grid.y + r))
+            least += keep_first(value * load(shares + r), grid.rows - r)
+        _offsets(grid, i, scratch)
+        for j in range(grid.columns):
+            distance = scratch[j] - best
+            rise = mean * (math.expm1(distance) - distance)
+            grid.values[i * grid.values_step + j] = total(least) + rise
+
+
 # ---- Losses with a corner or a step: bin the rows between the offsets, which must ascend
 
 

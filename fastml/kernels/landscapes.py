@@ -6,7 +6,7 @@ it is, and the biases are the weights of one more unit that is always 1.
 """
 
 from fastml.kernels.activations import IDENTITY, RELU, activate
-from fastml.kernels.compiler import inline, kernel
+from fastml.kernels.compiler import inline, kernel, routine
 from fastml.kernels.losses import Loss, Outputs, add_up, apply_loss
 from fastml.kernels.memory import Doubles, Floats, Struct, null, struct
 from fastml.kernels.product import Ends, Matrix, Shape, Strided, multiply
@@ -41,7 +41,7 @@ class Survey(Struct):
 
 
 @inline
-def _mix(out: Floats, three: Floats, size: int, a: float, b: float, rectify: bool) -> None:
+def mix(out: Floats, three: Floats, size: int, a: float, b: float, rectify: bool) -> None:
     u, v = three + size, three + 2 * size
     for i in range(0, size, lanes(out)):
         mixed = fma(load(v + i), b, fma(load(u + i), a, load(three + i)))
@@ -52,7 +52,8 @@ def _mix(out: Floats, three: Floats, size: int, a: float, b: float, rectify: boo
 def _finish_layer(layer: Layer, values: Floats, width: int) -> None:
     size = layer.units * width
     if layer.activation != RELU and layer.activation != IDENTITY:
-        activate(layer.activation, Matrix(values, 0), 1, size, null(values))
+        vector = lanes(values)  # as a row each, which makes the inner loop the long one
+        activate(layer.activation, Matrix(values, vector), size // vector, vector, null(values))
     for i in range(size, size + width, lanes(values)):
         store(values + i, splat(values, 1.0))
 
@@ -70,13 +71,11 @@ def _mark_mistakes(at: Outputs, outputs: int, count: int) -> None:
         store(at.losses + i, fma(top, 0.0, 1.0 - right) * load(at.weights + i))
 
 
-@inline
-def _chunk_loss(
-    survey: Survey, chunk: Floats, count: int, a: float, b: float, scratch: Floats
-) -> float:
+@routine
+def finish_chunk(survey: Survey, targets: Floats, count: int, scratch: Floats) -> float:
+    """The sum of the rows' losses, given the first layer's pre-activations, rectified if ReLU."""
     width, layer = survey.width, survey.layers[0]
-    size, values = layer.units * width, scratch + layer.output
-    _mix(values, chunk, size, a, b, layer.activation == RELU)
+    values = scratch + layer.output
     for index in range(1, survey.depth):
         _finish_layer(layer, values, width)
         layer = survey.layers[index]
@@ -88,7 +87,7 @@ def _chunk_loss(
             Ends(Matrix(survey.zeros, 0), RECTIFY if layer.activation == RELU else PLAIN, values),
         )
         values = scratch + layer.output
-    targets, losses = chunk + 3 * size, values + layer.units * width
+    losses = values + layer.units * width
     outputs = Outputs(values, targets, width, targets + layer.units * width, losses)
     if survey.loss:
         apply_loss(survey.loss, outputs, count, 1)
@@ -100,13 +99,16 @@ def _chunk_loss(
 @kernel
 def add_losses(survey: Survey, first: int, last: int, scratch: Floats) -> None:
     """For cells `first` to `last`. Each adds its chunks in order, whatever the other cells are."""
+    layer = survey.layers[0]
+    size = layer.units * survey.width
     for block in range(0, survey.rows, survey.block):
         for cell in range(first, last):
             a, b = survey.a[cell // survey.columns], survey.b[cell % survey.columns]
-            _mix(scratch, survey.parameters, survey.parameter_step, a, b, False)
+            mix(scratch, survey.parameters, survey.parameter_step, a, b, False)
             running = survey.sums[cell]
             for row in range(block, min(block + survey.block, survey.rows), survey.width):
                 chunk = survey.chunks + row // survey.width * survey.chunk_step
                 count = min(survey.width, survey.rows - row)
-                running += _chunk_loss(survey, chunk, count, a, b, scratch)
+                mix(scratch + layer.output, chunk, size, a, b, layer.activation == RELU)
+                running += finish_chunk(survey, chunk + 3 * size, count, scratch)
             survey.sums[cell] = running

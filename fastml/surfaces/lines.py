@@ -75,6 +75,9 @@ def _choose(points: Points, loss: Loss, w: Array, b: Array, shifts: Array) -> _M
     if loss.name == "log_loss" and _can_factor(points, w, b, shifts):
         return _Method(grids.logistic_lines, (rows - int(points.y.sum()),), 200, 6 * rows + 150)
     record, _ = loss.record(_FLOAT64, np.ones(1))
+    if loss.name == "poisson" and (mean := points.mean(points.y)):
+        tops = np.maximum(w * points.x.min(), w * points.x.max())
+        return _Method(grids.poisson_lines, (record, tops, mean), 400, 800)
     return _Method(grids.plain_lines, (record,), 0, (20 if loss.name == "huber" else 80) * rows)
 
 
