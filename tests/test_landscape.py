@@ -141,12 +141,13 @@ def half_deviance(model, X, y):
     ],
 )
 def test_the_centre_is_the_models_own_loss_and_the_model_is_unchanged(model, y, own_loss):
-    before = pickle.dumps(model.set_params(random_state=0).fit(FRAME, y))
+    wanted = own_loss(model.set_params(random_state=0).fit(FRAME, y), FRAME, y)
+    before = pickle.dumps(model)
     loss = "zero_one" if own_loss is mistakes else None
     surface = loss_landscape(model, FRAME, y, resolution=9, loss=loss)
     assert pickle.dumps(model) == before
     centre = tuple(axis.tolist().index(0) for axis in surface.axes)
-    assert surface.values[centre] == pytest.approx(own_loss(model, FRAME, y), rel=1e-5)
+    assert surface.values[centre] == pytest.approx(wanted, rel=1e-5)
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "poisson"])

@@ -74,7 +74,7 @@ def plot_relief_3d(relief: Relief, ax: Any = None) -> ReliefArtists:
     lowest = _mark_lowest(ax, relief, [*_lowest_place(relief), heights.min()])
     height = ("log₁₀ " if relief.log else "") + canvas.loss_text(relief.loss)
     canvas.label(ax, xlabel=relief.names[0], ylabel=relief.names[1], zlabel=height)
-    ax.view_init(elev=35)
+    ax.view_init(elev=45)
     ax.locator_params(nbins=4)
     ax.set_box_aspect(None, zoom=0.88)  # room for the labels
     canvas.legend(ax, [*paths, lowest], loc="upper left")
@@ -150,12 +150,11 @@ def _mark_lowest(ax: Any, relief: Relief, place: Sequence[float]) -> Any:
 
 def _draw_paths(ax: Any, paths: Mapping[str, Array], **style: Any) -> list[Any]:
     """A ring marks each start, and a dot each end. Small dots at even intervals show the pace."""
-    halo = [canvas.matplotlib("patheffects").withStroke(linewidth=2.8, foreground="white")]
     lines = []
     for (name, path), colour in zip(paths.items(), itertools.cycle(_PATH_COLOURS)):
-        pace = {"marker": "o", "markersize": 2.5, "markevery": len(path) // 40 + 1}
-        stroke = {"color": colour, "linewidth": 1.4, "path_effects": halo, "zorder": 3}
-        lines += ax.plot(*path.T, label=name, **pace, **stroke, **style)
+        pace = {"marker": "o", "markersize": 3, "markevery": len(path) // 40 + 1}
+        ax.plot(*path.T, color="white", linewidth=2.8, zorder=2.9, **style)  # parts it from blue
+        lines += ax.plot(*path.T, label=name, color=colour, lw=1.4, zorder=3, **pace, **style)
         ends = {"marker": "o", "markersize": 7, "color": colour, "zorder": 4}
         ax.plot(*path[:1].T, markerfacecolor="white", markeredgewidth=1.5, **ends)
         ax.plot(*path[-1:].T, markeredgecolor="white", **ends)

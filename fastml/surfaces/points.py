@@ -85,13 +85,13 @@ def _numbers(name: str, values: Any) -> Array:
 def _labels(y: Any, loss: str) -> Array:
     """Each row's chance of being positive. Of two labels the greater is, as in a classifier."""
     labels = _column("y", np.asarray(y))
-    if all(isinstance(label, str) for label in labels):
+    if labels.dtype.kind in "OUT" and any(is_text := [isinstance(each, str) for each in labels]):
+        if not all(is_text):
+            row = is_text.index(False)
+            raise ValueError(f"y holds text, but row {row:,} is missing or other: {labels[row]!r}.")
         classes = np.unique(labels)
     else:
-        try:
-            labels = _numbers("y", y)
-        except TypeError:
-            raise ValueError("y must hold numbers or strings, with none missing.") from None
+        labels = _numbers("y", y)
         classes = np.unique(labels)
         if loss == "log_loss" and classes[0] >= 0 and classes[-1] <= 1:
             return labels

@@ -121,7 +121,7 @@ class Surface:
         names = list(self.names)
         if self.explained_variance_ratio is not None:
             for k, share in enumerate(self.explained_variance_ratio):
-                names[k] += f" ({share:.1%} of the path's variance)"
+                names[k] += f" ({share:.1%} of variance)"
         is_log = canvas.check_log(log)
         return relief.Relief(self.values, self.axes, names, self.loss, checked, is_log)
 
