@@ -3,9 +3,10 @@
 **Speed** is a fit and a 28-day forecast from a long pandas frame, with 28 lags; the last 28 days
 are held out to give the errors. The peer is mlforecast with scikit-learn's `MLPRegressor` on
 float32, each series standardised after log(1 + y), stopping early after 3 epochs without gain in
-batches of 1,024. The default `Forecaster` is linear, samples 50,000 windows and also makes the
-second fit that intervals need. The "same network" rows give fastml the peer's job instead: 100
-ReLUs on all windows, with the same batches, rate and number of epochs.
+batches of 1,024. The default `Forecaster` fits a line to 20,000 of the countries' windows, and a
+small network to 300,000 of the generated ones; its time includes the second fit that intervals
+need. Its settings were chosen with both jobs in view. The "same network" rows give fastml the
+peer's job instead: 100 ReLUs on all windows, with the same batches, rate and number of epochs.
 
 **Accuracy** is that of the default with 28 lags, fitted on the first 75% of a series and
 forecasting from every later origin without a gap. The interval method and the default's settings
@@ -43,7 +44,9 @@ class Peer:
         network = PeerNetwork(
             batch_size=1024, early_stopping=True, n_iter_no_change=3, random_state=0
         )
-        logarithm = GlobalSklearnTransformer(FunctionTransformer(np.log1p, np.expm1))
+        logarithm = GlobalSklearnTransformer(
+            FunctionTransformer(np.log1p, np.expm1, check_inverse=False)
+        )
         self.model = mlforecast.MLForecast(
             {"value": network},
             freq="D",
@@ -112,9 +115,12 @@ def test_same_network(race, table, job):
         learning_rate_init=1e-3,
         batch_size=1024,
         max_iter=job[-1].epochs,
+        preprocess=None,
         random_state=0,
     )
-    forecaster = Forecaster(network, LAGS, series="id", preprocess="log", calibration=None)
+    forecaster = Forecaster(
+        network, LAGS, series="id", preprocess="log", relative=False, calibration=None
+    )
     compare(race, table, job, forecaster, "same network", target=None)
 
 

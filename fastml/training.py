@@ -102,6 +102,7 @@ class Problem:
     loss: Loss
     data: Dataset
     validation: Dataset | None = None
+    is_in_time_order: bool = False  # so rows that are held out must be the last
 
 
 def epoch_key(seed: int, epoch: int) -> int:

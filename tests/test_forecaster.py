@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fastml import Forecaster, LinearClassifier, LinearRegressor, MLPRegressor
 from fastml.errors import DivergenceError
+from fastml.estimators import validation
 
 WEEK = np.array([100.0, 120, 140, 160, 180, 400, 500])
 
@@ -237,6 +238,46 @@ def test_validation_windows_are_the_latest(family, options, monkeypatch):
     )
 
 
+def test_a_networks_trial_for_overfitting_holds_out_the_latest_windows(monkeypatch):
+    trials, split = [], validation.split
+    monkeypatch.setattr(
+        validation, "split", lambda *given: trials.append(split(*given)) or trials[-1]
+    )
+    Forecaster(MLPRegressor(), 7, calibration=None).fit(views(107))
+    (trial,) = trials
+    assert trial.validation.subset.tolist() == list(range(80, 100))
+
+
+def test_relative_windows_equal_a_plain_loop():
+    values = views().to_numpy()
+    forecast = Forecaster(Ridge(), 3, preprocess=None, relative=True).fit(values).predict(6)
+    X, y, _, _ = Forecaster(lags=3).windows(values)
+    ridge = Ridge().fit(X - X.mean(axis=1, keepdims=True), y - X.mean(axis=1))
+    for _ in range(6):
+        last = values[:-4:-1]
+        values = np.append(values, last.mean() + ridge.predict([last - last.mean()]))
+    np.testing.assert_allclose(forecast, values[-6:])
+
+
+def test_a_network_follows_a_series_to_a_new_level():
+    model = Forecaster(MLPRegressor(), 7, preprocess="log", calibration=None, random_state=0)
+    forecast = model.fit(np.tile(WEEK, 30)).predict(7, history=100 * WEEK)
+    np.testing.assert_allclose(forecast, 100 * WEEK, rtol=0.05)
+
+
+def test_the_default_for_many_windows_is_a_network_that_beats_the_line():
+    matrix = generated(500, 478, seed=4)["value"].to_numpy().reshape(500, -1).T
+    past, truth = matrix[:450], matrix[450:]
+    network = Forecaster(calibration=None).fit(past)
+    line = Forecaster(calibration=None).fit(past[:, :400])
+    assert (type(network.model_), network.relative_) == (MLPRegressor, True)
+    assert (type(line.model_), line.relative_) == (LinearRegressor, False)
+    errors = [
+        np.abs(model.predict(28, history=past) / truth - 1).mean() for model in (network, line)
+    ]
+    assert errors[0] < errors[1]
+
+
 def test_max_windows_samples_the_whole_history():
     model = Forecaster(Repeat(), 1, preprocess=None, max_windows=100).fit(np.arange(1001))
     assert (model.n_windows_, len(set(model.model_.y_))) == (1000, 100)
@@ -260,6 +301,7 @@ def test_automatic_lags_fit_the_history(days, lags):
         ({"model": Ridge}, "model must be a regressor"),
         ({"model": LinearClassifier()}, "is a classifier"),
         ({"preprocess": "sqrt"}, "preprocess"),
+        ({"model": PoissonRegressor(), "relative": True}, "negative targets"),
         ({"calibration": 1}, "calibration"),
         ({"time": ["a"]}, "column names"),
     ],

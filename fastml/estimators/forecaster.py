@@ -1,6 +1,5 @@
 """Forecast one series or many from their own past, with any regressor."""
 
-import functools
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -61,7 +60,8 @@ class Forecaster(Estimator[Fit]):
     Parameters
     ----------
     model : regressor or None
-        One copy learns from all series. None is a linear model of absolute error.
+        One copy learns from all series. None minimises absolute error with a linear model or,
+        from 200,000 windows on, with a small network.
     lags : int, list of int or "auto"
         A count n means 1 to n steps back. "auto" is 28 or one season, but at most a third of
         the history.
@@ -74,6 +74,9 @@ class Forecaster(Estimator[Fit]):
     preprocess : "auto", "log", "scale" or None
         Each series is standardised by itself. "log" first takes log(1 + y) of every series
         without negative values; "auto" does where that makes its steps more even.
+    relative : bool or "auto"
+        Take each window's mean out of its lags and its target, so that a model can follow a series
+        to new levels. "auto" does for fastml's networks on 7 lags or more, if `preprocess` is on.
     non_negative : bool or "auto"
         Keep forecasts at or above zero. "auto" does for series that have never been negative.
     season : int or "auto"
@@ -81,8 +84,8 @@ class Forecaster(Estimator[Fit]):
     calibration : float or None
         Intervals need a second fit, without this last share of the history. None saves it.
     max_windows : int, "auto" or None
-        Learn from a random sample of at most so many windows. "auto" is 50,000 for the default
-        model, and all for any other.
+        Learn from a random sample of at most so many windows. "auto" is 20,000 for the default
+        linear model, 300,000 for the default network, and all for any other model.
     random_state : int, NumPy generator or None
         Seeds the model, unless it has a seed of its own.
 
@@ -101,6 +104,7 @@ class Forecaster(Estimator[Fit]):
     series: Label = None
     known: Sequence[Label] | str | None = ()
     preprocess: str | None = "auto"
+    relative: bool | str = "auto"
     non_negative: bool | str = "auto"
     season: int | str = "auto"
     calibration: float | None = 0.3
@@ -262,6 +266,11 @@ class Forecaster(Estimator[Fit]):
         return self._model.predictor.lags.tolist()
 
     @property
+    def relative_(self) -> bool:
+        """Whether `model_` sees differences from each window's mean."""
+        return self._model.predictor.is_relative
+
+    @property
     def frequency_(self) -> str:
         """One step in words, such as "day" or "15 minutes"."""
         return self._model.history.panel.calendar.frequency
@@ -298,23 +307,28 @@ class Forecaster(Estimator[Fit]):
         return checks.integer("season", self.season, 1, windows.MAX_LAG)
 
     def _method(self, history: History) -> Method:
-        lagged.check_regressor(self.model)
         style = checks.option("preprocess", self.preprocess, ("auto", "log", "scale", None))
         floor, limit, share = self.non_negative, self.max_windows, self.calibration
-        if checks.is_auto(limit):
-            limit = lagged.DEFAULT_WINDOWS if self.model is None else None
         seed = None if self.random_state is None else checks.seed(self.random_state)
         lags = windows.check_lags(self.lags, history.panel, self._season(history))
+        count = len(windows.targets(history.panel, lags)[0]) if style else 0
+        learner = lagged.choose(self.model, lags, count, seed)
+        limit = learner.max_windows if checks.is_auto(limit) else limit
+        is_positive = lagged.needs_positive_targets(self.model)
+        is_relative = learner.is_relative and style is not None
+        if not checks.is_auto(self.relative):
+            is_relative = checks.flag("relative", self.relative)
+        if is_relative and is_positive:
+            raise ValueError("relative=True gives negative targets, which this model cannot learn.")
         return Method(
-            functools.partial(lagged.fit_default, lags)
-            if self.model is None
-            else functools.partial(lagged.fit_copy, self.model, seed),
+            learner.fit,
             lags,
-            "divide" if style and lagged.needs_positive_targets(self.model) else style,
+            "divide" if style and is_positive else style,
             None if checks.is_auto(floor) else checks.flag("non_negative", floor),
             None if limit is None else checks.integer("max_windows", limit),
             None if share is None else checks.number("calibration", share, "[0.01, 1)"),
             history.categories,
+            is_relative,
         )
 
     def _forecast(

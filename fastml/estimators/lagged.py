@@ -1,6 +1,8 @@
 """Fit the regressor inside a Forecaster."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.signal
@@ -11,16 +13,48 @@ from sklearn.utils.validation import has_fit_parameter
 from fastml import checks
 from fastml.checks import Array
 from fastml.estimators.linear import LinearRegressor
-from fastml.estimators.neural import NetworkEstimator
+from fastml.estimators.mlp import MLPRegressor
+from fastml.estimators.neural import Call, NetworkEstimator
 
-DEFAULT_WINDOWS = 50_000  # more no longer improve a few dozen linear weights
+_LINEAR_WINDOWS = 20_000  # more no longer improve a few dozen weights
+_NETWORK_FROM, _NETWORK_WINDOWS = 200_000, 300_000
+_NETWORK_UPDATES = 6000
+_LAGS_FOR_LEVEL = 7  # the mean of fewer is no level, and taking it out would cost too much
 _RETRIES = 8  # of the default, each with four times the penalty
 _BOOSTING_STOPS_FROM = 10_000  # rows, above which scikit-learn's early_stopping="auto" is on
 
 
-def check_regressor(model: Any) -> None:
-    if model is None:
-        return
+class Learner(NamedTuple):
+    """How to fit a model, and what the options left at "auto" mean for it."""
+
+    fit: Callable[[Array, Array, Array], Any]
+    max_windows: int | None
+    is_relative: bool
+
+
+def choose(model: Any, lags: Array, windows: int, seed: int | None) -> Learner:
+    """A network cannot follow a series to a level that it never saw, so it learns differences."""
+    has_level = len(lags) >= _LAGS_FOR_LEVEL
+    if model is not None:
+        _check_regressor(model)
+        is_relative = isinstance(model, MLPRegressor) and not needs_positive_targets(model)
+        return Learner(functools.partial(_fit_copy, model, seed), None, is_relative and has_level)
+    if windows < _NETWORK_FROM or not has_level:
+        return Learner(functools.partial(_fit_line, lags), _LINEAR_WINDOWS, False)
+    network = MLPRegressor(
+        (64, 32),
+        "relu",
+        loss="absolute_error",
+        preprocess=None,
+        learning_rate_init=5e-3,
+        learning_rate="linear",
+        batch_size=256,
+        max_updates=_NETWORK_UPDATES,
+    )
+    return Learner(functools.partial(_fit_copy, network, seed or 0), _NETWORK_WINDOWS, True)
+
+
+def _check_regressor(model: Any) -> None:
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
         raise ValueError(f"model must be a regressor, such as LinearRegressor(); got {model!r}.")
     if isinstance(model, BaseEstimator) and is_classifier(model):
@@ -33,7 +67,7 @@ def needs_positive_targets(model: Any) -> bool:
     return isinstance(model, BaseEstimator) and get_tags(model).target_tags.positive_only
 
 
-def fit_default(lags: Array, X: Array, y: Array, positions: Array) -> LinearRegressor:
+def _fit_line(lags: Array, X: Array, y: Array, positions: Array) -> LinearRegressor:
     """Least absolute error, penalised more where windows are few, and until it is stable."""
     alpha = min(3 + 40 * X.shape[1] / len(y), 100) / len(y)
     for retry in range(_RETRIES):
@@ -54,7 +88,7 @@ def _is_stable(lags: Array, weights: Array) -> bool:
     return bool((np.abs(echo) <= 2 * steps).all())
 
 
-def fit_copy(model: Any, random_state: Any, X: Array, y: Array, positions: Array) -> Any:
+def _fit_copy(model: Any, random_state: Any, X: Array, y: Array, positions: Array) -> Any:
     """Rows come in time order."""
     model = clone(model, safe=False)
     if random_state is not None and isinstance(model, BaseEstimator):
@@ -64,6 +98,8 @@ def fit_copy(model: Any, random_state: Any, X: Array, y: Array, positions: Array
         model.set_params(**dict.fromkeys(unset, checks.seed(random_state) % 2**32))
     if cut := _validation_start(model, positions):
         model.fit(X[:cut], y[:cut], X_val=X[cut:], y_val=y[cut:])
+    elif type(model) is MLPRegressor:  # its trial for overfitting holds rows out too
+        model._fit(Call(X, y, is_in_time_order=True))
     else:
         model.fit(X, y)
     return model

@@ -38,6 +38,7 @@ class Call(NamedTuple):
     is_stream: bool = False
     classes: Any = None
     start: Callable[[Preprocessor, Coding], Array] | None = None  # gives the first θ
+    is_in_time_order: bool = False
 
 
 class Body(NamedTuple):
@@ -128,7 +129,7 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
             state = State(self._first_theta(given, architecture, seed), seed)
         if call.start:
             state = replace(state, theta=call.start(preprocessor, coding), best_theta=None)
-        problem = Problem(architecture, loss, data)
+        problem = Problem(architecture, loss, data, is_in_time_order=call.is_in_time_order)
         if call.X_val is not None:
             problem = replace(problem, validation=self._held_out(call, preprocessor, coding))
         state = self._run(call, given, problem, state)

@@ -30,5 +30,6 @@ def split(problem: Problem, fraction: float, seed: int) -> Problem:
         return problem
     count = min(len(spare), max(1, round(fraction * len(rows))))
     held = np.sort(spare[np.arange(count) * len(spare) // count])  # evenly, so stratified
+    held = np.sort(rows)[-count:] if problem.is_in_time_order else held
     kept = np.delete(np.arange(data.rows), held)
     return replace(problem, data=replace(data, subset=kept), validation=replace(data, subset=held))

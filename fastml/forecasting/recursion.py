@@ -28,6 +28,7 @@ class Method(NamedTuple):
     max_windows: int | None
     calibration: float | None  # the share of history that measures overfitting
     categories: Categories
+    is_relative: bool  # the model sees differences from each window's mean
 
 
 class Origins(NamedTuple):
@@ -56,6 +57,7 @@ class Predictor:
     keeps_floor: bool  # even after a negative value
     window_count: int
     skipped_count: int
+    is_relative: bool = False
 
     @property
     def reach(self) -> int:
@@ -124,7 +126,8 @@ class Predictor:
             X = buffer.take(reach + step - self.lags, axis=1)
             if len(self.inputs.sources):
                 X = np.hstack([X, self.inputs.encode(np.nan_to_num(known[:, step]))])
-            scaled = np.asarray(self.model.predict(X)).reshape(rows)
+            levels = windows.take_out_levels(X, len(self.lags)) if self.is_relative else 0.0
+            scaled = levels + np.asarray(self.model.predict(X)).reshape(rows)
             buffer[:, reach + step] = np.fmax(np.fmin(scaled, highest), lowest)  # NaN ran away
         forecasts = floored(scales, scales.decode(buffer[:, reach:]))
         # Pooled with other series, a model need not hold a constant one still.
@@ -155,9 +158,12 @@ def learn(panel: Panel, method: Method) -> Predictor:
     inputs = KnownInputs.learn(known, method.categories, method.style is not None)
     values = scales.encode_cells(panel)
     X = windows.gather(values, chosen, method.lags, inputs.encode(known))
-    model = method.fit(X, values[chosen], positions)
+    levels = windows.take_out_levels(X, len(method.lags)) if method.is_relative else 0.0
+    model = method.fit(X, values[chosen] - levels, positions)
     keeps_floor = method.non_negative is True
-    return Predictor(model, method.lags, scales, inputs, keeps_floor, len(cells), skipped)
+    return Predictor(
+        model, method.lags, scales, inputs, keeps_floor, len(cells), skipped, method.is_relative
+    )
 
 
 def check_horizon(horizon: Any, origins: int, copies: int) -> int:

@@ -62,6 +62,13 @@ def gather(values: Array, cells: Array, lags: Array, extra: Array) -> Array:
     return inputs
 
 
+def take_out_levels(X: Array, lags: int) -> Array:
+    """Subtract from the first `lags` columns their mean in each row, in place, and return it."""
+    levels = X[:, :lags].mean(axis=1)
+    X[:, :lags] -= levels[:, None]
+    return levels
+
+
 def needed(lags: Array, horizon: int) -> Array:
     """The lags, counted from the origin, of the past values that a forecast reads."""
     every = np.arange(1, lags[-1] + 1)
