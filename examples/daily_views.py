@@ -131,6 +131,7 @@ class Lessons:
             )
         cut = len(self.y) * 3 // 4
         self.train, self.test, self.rows = slice(cut), slice(cut, None), []
+        self.spread = self.X[self.train].std(axis=1).mean() or 1.0
 
     def score(self, lesson, name, size, predictions):
         errors = np.abs(predictions - self.y)
@@ -143,20 +144,25 @@ class Lessons:
         self.score("lags", f"linear, {lags} day{'s' * (lags > 1)}", lags + 1, model.predict(X))
 
     def network(self, lesson, name, layers, activation="relu", updates=UPDATES):
-        """Plain Adam with no defence against overfitting; the test rows are only watched."""
+        """The textbook's network, with no defence against overfitting. Test rows are only watched.
+
+        It sees each window less its mean, so that it can follow the series to a new level.
+        """
         model = fastml.MLPRegressor(
             layers,
             activation,
             loss="absolute_error",
+            preprocess=None,
             learning_rate_init=1e-3,
             batch_size=BATCH,
             max_updates=updates,
             early_stopping=False,
             random_state=0,
         )
-        X, y = self.X, self.y
+        levels = self.X.mean(axis=1)
+        X, y = (self.X - levels[:, None]) / self.spread, (self.y - levels) / self.spread
         model.fit(X[self.train], y[self.train], X_val=X[self.test], y_val=y[self.test])
-        self.score(lesson, name, model.network_.theta.size, model.predict(X))
+        self.score(lesson, name, model.network_.theta.size, levels + self.spread * model.predict(X))
         return model
 
     def run(self):
@@ -195,13 +201,15 @@ def pictures(views, lessons, overfitted):
     surface = fastml.error_surface(yesterday, today, loss="absolute_error")
     yield "error_surface", "today = b + w · yesterday", surface.plot().ax
     yield "losses", "Training and test loss", draw_losses(lessons.table())
-    curves = overfitted.loss_curve_, overfitted.validation_curve_
-    yield (
-        "overfitting",
-        "Where overfitting starts",
-        plots.plot_curves(*curves, loss="absolute_error").ax,
-    )
+    curves = lessons.spread * np.array([overfitted.loss_curve_, overfitted.validation_curve_])
+    drawn = plots.plot_curves(*curves, loss="absolute_error", log=False)
+    drawn.ax.get_legend().get_texts()[1].set_text("test")
+    yield "overfitting", "Where overfitting starts", drawn.ax
     forecaster = fastml.Forecaster(lags=28).fit(views)
+    if skipped := forecaster.n_windows_skipped_:
+        print(
+            f"Days are missing: the forecast skips {skipped:,} windows, and interpolates its last."
+        )
     yield "forecast", f"The next {HORIZON} days", forecaster.plot(HORIZON, fill="interpolate").ax
     backtest = forecaster.backtest(horizon=HORIZON)
     yield "backtest", "Forecasts made a day ahead", backtest.plot().ax
