@@ -8,7 +8,7 @@ and Matplotlib.
 """
 
 import argparse
-import csv
+import io
 import sys
 import warnings
 from pathlib import Path
@@ -31,7 +31,7 @@ def parse_arguments():
     )
     add = parser.add_argument
     add("csv", nargs="?", type=Path, help="one row a day, under a row of column names")
-    add("--time", help="the column of dates, if it is not the first")
+    add("--time", help="the column of dates, if there are several")
     add("--value", help="the column of values, if there are several")
     add("--date-format", help="for dates that are not ISO, such as %%m/%%d/%%Y")
     add("--thousands", help="the mark between thousands, if any")
@@ -54,51 +54,72 @@ def generated_views():
 
 def read_export(options):
     """A frame of two columns: the dates and the values."""
-    try:
-        table = pd.read_csv(
-            options.csv,
-            sep=None,
-            engine="python",
-            dtype=str,
-            index_col=False,
-            encoding=options.encoding,
-            skiprows=options.skip_rows,
-        )
-    except UnicodeError:
-        raise ValueError(f"It is not {options.encoding} text. Pass --encoding.") from None
-    except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        raise ValueError(f"Its rows do not match its first line ({error}). {SKIP_HINT}") from None
-    table = table.rename(columns=str.strip).apply(lambda column: column.str.strip())
-    table = table.mask(table == "").dropna(how="all").dropna(how="all", axis=1)
-    time, value = choose_columns(list(table), options)
-    dates = read_dates(table[time], options.date_format)
+    table = read_texts(options)
+    time = options.time or max(table, key=lambda name: as_dates(table[name], options).count())
+    others = [name for name in table if name != time]
+    numeric = [
+        name for name in others if table[name].dropna().str.match(r"\W*\d").mean() > 0.5
+    ] or others
+    value = options.value or (numeric[0] if len(numeric) == 1 else None)
+    if time not in table or value not in others:
+        raise ValueError(f"Choose --time and --value among its columns, {list(table)}. {SKIP_HINT}")
+    if as_dates(pd.Series([time]), options).count():
+        raise ValueError(f"Its first line holds the date {time!r}. Add a line of column names.")
+    dates = read_dates(table[time], options)
     return pd.DataFrame({time: dates, value: read_numbers(table[value], options)})
 
 
-def choose_columns(names, options):
-    time = options.time or next(iter(names), None)
-    others = [name for name in names if name != time]
-    value = options.value or (others[0] if len(others) == 1 else None)
-    if time not in names or value not in others:
-        raise ValueError(f"Choose --time and --value among its columns, {names}. {SKIP_HINT}")
-    if pd.notna(pd.to_datetime(time, format=options.date_format or "ISO8601", errors="coerce")):
-        raise ValueError(f"Its first line holds the date {time!r}. Add a line of column names.")
-    return time, value
-
-
-def read_dates(texts, date_format):
-    """Without a format only ISO text passes, which the Forecaster reads itself."""
-    if date_format:
-        dates = pd.to_datetime(texts, format=date_format, errors="coerce")
-    else:
-        dates = texts.where(texts.str.match(r"\d{4}-\d\d-\d\d"))
-    if dates.isna().any():
-        raise ValueError(
-            f"Column {texts.name!r} holds {texts[dates.isna()].fillna('').iloc[0]!r}, which is not "
-            f"a date like {date_format or '2024-01-31'}. Remove the row if it is no day; or pass "
-            "--time, or --date-format such as %m/%d/%Y."
+def read_texts(options):
+    """The rows and columns that hold anything."""
+    try:
+        lines = options.csv.read_text(options.encoding).split("\n")[options.skip_rows :]
+    except UnicodeError:
+        raise ValueError(f"It is not {options.encoding} text. Pass --encoding.") from None
+    lines = [line for line in lines if line.strip()]
+    if len(lines) < 2:
+        raise ValueError("It has no rows of data.")
+    separator = max(",;\t|", key=lines[0].count)
+    try:
+        table = pd.read_csv(
+            io.StringIO("\n".join(lines)), sep=separator, dtype=str, index_col=False
         )
-    return dates
+    except (pd.errors.ParserError, pd.errors.ParserWarning):
+        raise ValueError(
+            f"Some rows have more fields than its first line, {lines[0]!r}. {SKIP_HINT}"
+        ) from None
+    table = table.rename(columns=str.strip).apply(lambda column: column.str.strip())
+    table = table.mask(table == "").dropna(how="all").dropna(how="all", axis=1)
+    if table.shape[1] < 2:
+        raise ValueError(
+            f"It needs a column of dates and one of values, but only {list(table)} is filled."
+        )
+    return table
+
+
+def as_dates(texts, options):
+    """NaN where there is no date. Without a format only ISO text passes, and stays text."""
+    if options.date_format:
+        return pd.to_datetime(texts, format=options.date_format, errors="coerce")
+    return texts.where(texts.str.match(r"\d{4}-\d\d-\d\d", na=False))
+
+
+def read_dates(texts, options):
+    dates = as_dates(texts, options)
+    if dates.notna().all():
+        return dates
+    culprit = texts[dates.isna()].fillna("").iloc[0]
+    if dates.count() and not any(map(str.isdigit, culprit)):
+        remedy = f"Remove that row if it is no day. {SKIP_HINT}"
+    elif culprit.isdigit() and len(culprit) == 5:
+        remedy = "If it is a spreadsheet's day number, format the column as dates and save again."
+    else:
+        remedy = (
+            "Day and month are never guessed: pass --date-format, such as %m/%d/%Y or %d.%m.%Y."
+        )
+    raise ValueError(
+        f"Column {texts.name!r} holds {repr(culprit) if culprit else 'an empty cell'}, which is "
+        f"not a date like {options.date_format or '2024-01-31'}. {remedy}"
+    )
 
 
 def read_numbers(texts, options):
@@ -109,12 +130,13 @@ def read_numbers(texts, options):
             f"Column {texts.name!r} holds {texts[is_dotted].iloc[0]!r}. "
             "Say what the point means: --thousands . or --decimal ."
         )
-    plain = texts.str.replace(options.thousands or "", "").str.replace(options.decimal or ".", ".")
+    plain = texts.str.normalize("NFKC").str.replace(r" (\d{3})", r"\1", regex=True)
+    plain = plain.str.replace(options.thousands or "", "").str.replace(options.decimal or ".", ".")
     numbers = pd.to_numeric(plain, errors="coerce")
     if (is_unread := numbers.isna() & texts.notna()).any():
         raise ValueError(
-            f"Column {texts.name!r} holds {texts[is_unread].iloc[0]!r}, which is no plain number."
-            " Pass --thousands or --decimal for such marks; leave a missing value empty."
+            f"Column {texts.name!r} holds {texts[is_unread].iloc[0]!r}, which is no plain number. "
+            "Pass --thousands or --decimal for such marks; leave a missing value empty."
         )
     return numbers
 

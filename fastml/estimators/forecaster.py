@@ -85,7 +85,7 @@ class Forecaster(Estimator[Fit]):
         Intervals need a second fit, without this last share of the history. None saves it.
     max_windows : int, "auto" or None
         Learn from a random sample of at most so many windows. "auto" is 20,000 for the default
-        linear model, 300,000 for the default network, and all for any other model.
+        linear model, up to 300,000 for the default network, and all for any other model.
     random_state : int, NumPy generator or None
         Seeds the model, unless it has a seed of its own.
 

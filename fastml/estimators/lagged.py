@@ -18,6 +18,7 @@ from fastml.estimators.neural import Call, NetworkEstimator
 
 _LINEAR_WINDOWS = 20_000  # more no longer improve a few dozen weights
 _NETWORK_FROM, _NETWORK_WINDOWS = 200_000, 300_000
+_NETWORK_NUMBERS = 30_000_000  # in all its windows, which bounds the memory of many lags
 _NETWORK_UPDATES = 6000
 _LAGS_FOR_LEVEL = 7  # the mean of fewer is no level, and taking it out would cost too much
 _RETRIES = 8  # of the default, each with four times the penalty
@@ -51,7 +52,8 @@ def choose(model: Any, lags: Array, windows: int, seed: int | None) -> Learner:
         batch_size=256,
         max_updates=_NETWORK_UPDATES,
     )
-    return Learner(functools.partial(_fit_copy, network, seed or 0), _NETWORK_WINDOWS, True)
+    limit = min(_NETWORK_WINDOWS, max(_LINEAR_WINDOWS, _NETWORK_NUMBERS // len(lags)))
+    return Learner(functools.partial(_fit_copy, network, seed or 0), limit, True)
 
 
 def _check_regressor(model: Any) -> None:

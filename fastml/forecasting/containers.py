@@ -13,6 +13,11 @@ from fastml.forecasting.columns import Column, Label
 INDEX = "<index>"  # stands for the name of an index that has none
 VALUES = "<values>"  # and for that of a Series
 
+_REMEDIES = {
+    "time": "Convert one with pandas.to_datetime, or name a column of step numbers with time=.",
+    "value": "If a file's columns ran together, read it with sep=.",
+}
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -72,6 +77,8 @@ class Frame:
 
     def resolved(self, roles: Roles) -> Roles:
         """Fill in the time and the value where only one column can be meant."""
+        if not self.own or not len(self.columns[self.own[0]]):
+            raise ValueError(f"{self.name} has no rows.")
         if self.kind == "series":
             lone = len(self.index) == 1
             roles = replace(roles, value=self.own[0])
@@ -91,10 +98,16 @@ class Frame:
         taken = (roles.time, roles.value, roles.series, *roles.known)
         free = [name for name in self.own if name not in taken]
         levels = [name for name in self.index if name not in taken] if role == "time" else []
+        free = [name for name in free if not self.columns[name].is_null().all()] or free
         found = [name for name in levels + free if suits(self.columns[name])]
         if not found:  # let the reader of the likely column say what is wrong with it
             found = [name for name in free if role == "value" or self._is_text(name)]
-        if len(found) != 1:
+        if not found:
+            raise ValueError(
+                f"{self.name} has no column of {'dates' if role == 'time' else 'values'}: it has "
+                f"{self._listed()}. {_REMEDIES[role]}"
+            )
+        if len(found) > 1:
             raise ValueError(
                 f"Name the {role} column of {self.name}, as in Forecaster({role}=...). "
                 f"It has {self._listed()}."
