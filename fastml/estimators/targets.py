@@ -16,6 +16,7 @@ from fastml.preprocessing.misreads import numeric_remedy
 from fastml.preprocessing.tables import as_array
 
 MAX_CLASSES = 100_000
+_BYTES_A_TARGET = 16.0  # the least for its code or its scaled copy, and a place in the order
 _DROP = " Drop the rows whose target is missing."
 
 
@@ -33,6 +34,7 @@ def _read(name: str, y: Any, rows: int | None) -> Array:
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: {rows:,} and {len(values):,} rows."
         )
+    checks.memory(_BYTES_A_TARGET * values.size, f"Working with {len(values):,} rows of {name}")
     return values
 
 

@@ -64,7 +64,9 @@ class Preprocessor:
         in_place: bool = False,
     ) -> Prepared:
         """With `in_place`, a matrix is neither copied nor read to check its values."""
-        schema = Schema(table.shape[1], table.names)
+        width = table.shape[1]
+        checks.memory((16.0 if style == RAW else 128.0) * width, f"The {width:,} columns of X")
+        schema = Schema(width, table.names)
         blank = cls(style, dtype, schema, Encoding(), schema.numeric_keys, owner=owner)
         if style == RAW:
             return Prepared(blank, blank._for_training(blank._cells(table), in_place=in_place))
