@@ -103,9 +103,10 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkEsti
         model, errors = self._model, []
         for source in model.preprocessor.sources(X):
             rows = _dense(stages.encoded(source, model.network.dtype))
-            misses = (model.network.forward(rows) - rows) * _error_units(model.preprocessor)
-            errors.append(np.vecdot(misses, misses) / rows.shape[1])
-        return np.concatenate(errors)
+            with np.errstate(over="ignore"):
+                misses = (model.network.forward(rows) - rows) * _error_units(model.preprocessor)
+                errors.append(np.vecdot(misses, misses) / rows.shape[1])
+        return checks.finite("The squared error of X", np.concatenate(errors))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the mean of `reconstruction_error`."""
@@ -181,6 +182,11 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkEsti
         )
         if each_apart or (scales := fitted.encoding.scales) is None or not scales.any():
             return fitted
+        if scales[scales > 0].min() < 1e-150:
+            raise ValueError(
+                "X spreads too far for its squared errors to fit in float64: rescale it, "
+                "or use preprocess='standardize'."
+            )
         common = np.sqrt(len(scales)) / np.hypot.reduce(inverse(scales))
         return replace(
             fitted, encoding=replace(fitted.encoding, scales=np.full(len(scales), common))
