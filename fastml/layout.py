@@ -135,7 +135,7 @@ class Layout:
             picked=room.take(rows * 8 // self.dtype.itemsize),
             size=room.size,
             zeros=aligned_zeros(max(self.architecture.sizes), self.dtype),
-            one=np.ones(1, self.dtype),
+            ones=np.ones(batch_step, self.dtype),
         )
 
     def pad(self, theta: Array, out: Array | None = None) -> Array:

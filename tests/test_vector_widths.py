@@ -10,7 +10,13 @@ import pytest
 from fastml.kernels import target
 
 TESTS = Path(__file__).parent
-FILES = ["test_kernels.py", "test_threads.py", "test_moments.py", "test_memory_safety.py"]
+FILES = [
+    "test_kernels.py",
+    "test_skipping.py",
+    "test_threads.py",
+    "test_moments.py",
+    "test_memory_safety.py",
+]
 OTHER_WIDTHS = [bits for bits in (128, 256, 512) if bits != target.VECTOR_BITS]
 
 

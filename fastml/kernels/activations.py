@@ -6,9 +6,10 @@ from fastml.kernels.compiler import inline, routine
 from fastml.kernels.elementary import sigmoid, tanh
 from fastml.kernels.memory import Floats
 from fastml.kernels.product import Matrix
-from fastml.kernels.randomness import draw
+from fastml.kernels.randomness import draw_short
 from fastml.kernels.vectors import (
     Vector,
+    as_element,
     at_least,
     clip,
     fma,
@@ -58,8 +59,9 @@ def activate(kind: int, values: Matrix, rows: int, units: int, slopes: Floats) -
 @routine
 def drop(values: Floats, slopes: Floats, units: int, rate: float, key: int) -> None:
     """Silence each unit of one row with probability `rate`, and scale the others up."""
-    threshold, gain = np.int64(rate * 2.0**63), 1.0 / (1.0 - rate)
+    threshold = np.uint32(rate * 2.0**32)
+    gain, zero = as_element(values, 1.0 / (1.0 - rate)), as_element(values, 0.0)
     for unit in range(units):
-        factor = gain if draw(key, unit) >= threshold else 0.0
+        factor = gain if draw_short(key, unit) >= threshold else zero
         values[unit] *= factor
         slopes[unit] *= factor

@@ -5,8 +5,9 @@ from fastml.kernels.dots import dots
 from fastml.kernels.forward import rows_at
 from fastml.kernels.losses import add_up
 from fastml.kernels.memory import Floats, Struct, struct
-from fastml.kernels.product import Ends, Matrix, Shape, Strided, multiply
+from fastml.kernels.product import Ends, Matrix, Shape, Strided
 from fastml.kernels.records import Layer, Worker
+from fastml.kernels.skipping import multiply_skipping
 from fastml.kernels.tile import GATE, PLAIN, SCALE
 from fastml.kernels.vectors import lanes, load, splat, store, where
 
@@ -63,7 +64,7 @@ def backward(worker: Worker, first: int, count: int, last_layer: int) -> None:
             continue
         out = rows_at(worker, layer.source_deltas, layer.source_step, first)
         shape = Shape(count, layer.inputs, layer.units)
-        multiply(out, deltas, weights, shape, Ends(zeros, end, factor.data))
+        multiply_skipping(out, deltas, weights, shape, Ends(zeros, end, factor.data))
 
 
 @inline
@@ -76,8 +77,8 @@ def _bias_gradient(worker: Worker, block: Block, count: int, out: Floats, start:
         for unit in range(layer.units):
             out[unit] += add_up(deltas.data + unit * deltas.step, count)
     else:
-        ones, ends = Strided(worker.plan.one, 0, 0), Ends(Matrix(start, 0), PLAIN, out)
-        multiply(Matrix(out, 0), ones, deltas, Shape(1, layer.units, count), ends)
+        ones, ends = Strided(worker.plan.ones, 0, 1), Ends(Matrix(start, 0), PLAIN, out)
+        multiply_skipping(Matrix(out, 0), ones, deltas, Shape(1, layer.units, count), ends)
 
 
 @inline
@@ -103,7 +104,7 @@ def block_gradient(worker: Worker, block: Block, count: int, out: Floats, add: i
             right = Matrix(cells + layer.deltas, layer.output_step)
             step, columns = layer.input_step, layer.units
         ends = Ends(Matrix(out, step) if add else Matrix(zeros, 0), PLAIN, out)
-        multiply(Matrix(out, step), left, right, Shape(block.rows, columns, count), ends)
+        multiply_skipping(Matrix(out, step), left, right, Shape(block.rows, columns, count), ends)
         if not add:
             _clear_gaps(Matrix(out, step), block.rows, columns)
     if block.first_bias < block.stop:

@@ -5,9 +5,10 @@ from fastml.kernels.compiler import inline, routine
 from fastml.kernels.dots import dots
 from fastml.kernels.expansion import expand
 from fastml.kernels.memory import null
-from fastml.kernels.product import Ends, Matrix, Shape, Strided, multiply
+from fastml.kernels.product import Ends, Matrix, Shape, Strided
 from fastml.kernels.randomness import draw
 from fastml.kernels.records import Layer, Worker
+from fastml.kernels.skipping import multiply_skipping
 from fastml.kernels.sparse import sparse_forward
 from fastml.kernels.table import read_rows
 from fastml.kernels.tile import PLAIN, RECTIFY
@@ -36,7 +37,7 @@ def load_inputs(worker: Worker, first: int, count: int) -> int:
 @inline
 def _multiply_hidden(worker: Worker, layer: Layer, first: int, count: int, end: int) -> None:
     source = rows_at(worker, layer.source, layer.source_step, first)
-    multiply(
+    multiply_skipping(
         rows_at(worker, layer.output, layer.output_step, first),
         Strided(source.data, source.step, 1),
         Matrix(worker.theta + layer.weights, layer.input_step),

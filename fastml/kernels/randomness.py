@@ -23,6 +23,15 @@ def draw(key: Any, counter: Any) -> Any:
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(1))
 
 
+@inline
+def draw_short(key: Any, counter: Any) -> Any:
+    """32 random bits, cheap enough for vectors: Wellons's lowbias32 hash of the sum."""
+    z = np.uint32(key + counter)
+    z = np.uint32((z ^ (z >> 16)) * 0x7FEB352D)
+    z = np.uint32((z ^ (z >> 15)) * 0x846CA68B)
+    return np.uint32(z ^ (z >> 16))
+
+
 class _Permutation(NamedTuple):
     """A Feistel network on a grid of `height` × 2^`bits` cells that just covers `count`."""
 
@@ -45,8 +54,9 @@ def _scramble(grid: _Permutation, cell: int) -> int:
     mask = (1 << grid.bits) - 1
     row, column = cell >> grid.bits, cell & mask
     for turn in range(0, 4, 2):
-        column ^= draw(grid.key, 4 * row + turn) & mask
-        row += ((draw(grid.key, 4 * column + turn + 1) >> 32) * grid.height) >> 31
+        column ^= draw_short(draw(grid.key, turn), row) & mask
+        fraction = draw_short(draw(grid.key, turn + 1), column)
+        row += np.int64((fraction * np.uint32(grid.height)) >> 32)
         row -= grid.height if row >= grid.height else 0
     return row << grid.bits | column
 

@@ -48,7 +48,7 @@ class Plan(Struct):
     spare: int  # one unit's weights
     picked: int  # row numbers, as 64-bit integers
     zeros: Floats  # as many as the widest layer has
-    one: Floats
+    ones: Floats  # `capacity` of them
 
 
 @struct

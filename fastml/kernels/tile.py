@@ -52,7 +52,7 @@ class Panel(NamedTuple):
     depth: int
 
 
-class _Tile:
+class Tile:
     """Emits one tile whose first row is `row`."""
 
     def __init__(self, builder: Any, panel: Panel, kind: Any, shape: tuple[int, int], row: Value):
@@ -112,7 +112,7 @@ class _Tile:
             phi.add_incoming(first, before)
             phi.add_incoming(later, loop)
         after = builder.append_basic_block("summed")
-        _keep_rolled(builder.cbranch(builder.icmp_signed("<", following, panel.depth), loop, after))
+        keep_rolled(builder.cbranch(builder.icmp_signed("<", following, panel.depth), loop, after))
         builder.position_at_end(after)
         return updated
 
@@ -128,7 +128,7 @@ class _Tile:
         return builder.fmul(value, factor)
 
 
-def _keep_rolled(latch: Any) -> None:
+def keep_rolled(latch: Any) -> None:
     """Unrolling gains nothing here, and multiplies the compile time."""
     module = latch.module
     no_unroll = module.add_metadata(["llvm.loop.unroll.disable"])
@@ -137,23 +137,25 @@ def _keep_rolled(latch: Any) -> None:
     latch.set_metadata("llvm.loop", loop)
 
 
-def _tile_function(module: Any, kind: Any, shape: tuple[int, int], fields: list[Value]) -> Any:
-    """A function (row, rows, *panel) that does tiles while they fit, and returns the next row.
-
-    Each shape is a function of its own, so that a small product sets up only what it uses.
-    """
-    signature = ir.FunctionType(I64, [I64, I64, *(field.type for field in fields)])
-    function = ir.Function(module, signature, module.get_unique_name("tile_{}x{}".format(*shape)))
+def helper_function(module: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    """A builder for a new function. Each tile shape has one, and so sets up only what it uses."""
+    function = ir.Function(module, ir.FunctionType(result, arguments), module.get_unique_name(name))
     function.linkage = "internal"
     function.attributes.add("noinline")
-    builder = ir.IRBuilder(function.append_basic_block())
-    first, rows, *panel = function.args
+    return ir.IRBuilder(function.append_basic_block())
+
+
+def _tile_function(module: Any, kind: Any, shape: tuple[int, int], fields: list[Value]) -> Any:
+    """A function (row, rows, *panel) that does tiles while they fit, and returns the next row."""
+    arguments = [I64, I64, *(field.type for field in fields)]
+    builder = helper_function(module, "tile_{}x{}".format(*shape), I64, arguments)
+    first, rows, *panel = builder.function.args
     count = builder.udiv(builder.sub(rows, first), I64(shape[0]))
     with cgutils.for_range(builder, count) as loop:
         row = builder.add(first, builder.mul(loop.index, I64(shape[0])))
-        _Tile(builder, Panel(*panel), kind, shape, row).emit()
+        Tile(builder, Panel(*panel), kind, shape, row).emit()
     builder.ret(builder.add(first, builder.mul(count, I64(shape[0]))))
-    return function
+    return builder.function
 
 
 @primitive(types.void)
@@ -170,8 +172,11 @@ def multiply_panel(site: Site, panel: Value, rows: Value, vectors: Value) -> Non
         row = cgutils.alloca_once_value(builder, I64(0))
         for height in (tallest, 4, 2, 1):
             tiles = _tile_function(builder.module, kind, (height, width), fields)
-            first = builder.load(row)
-            with builder.if_then(builder.icmp_signed("<=", builder.add(first, I64(height)), rows)):
-                builder.store(builder.call(tiles, [first, rows, *fields]), row)
+            first, last = builder.load(row), rows
+            if (height, width) == (6, 2):  # eight last rows are quicker as 4 + 4 than as 6 + 2
+                leaves_two = builder.icmp_signed("==", builder.urem(rows, I64(6)), I64(2))
+                last = builder.select(leaves_two, builder.sub(rows, I64(8)), rows)
+            with builder.if_then(builder.icmp_signed("<=", builder.add(first, I64(height)), last)):
+                builder.store(builder.call(tiles, [first, last, *fields]), row)
         builder.branch(done)
     builder.position_at_end(done)

@@ -160,6 +160,12 @@ def splat(site: Site, _like: Value, number: Value) -> Value:
     return emit_splat(site.builder, site.cast(number, 1, site.result.dtype), site.result.lanes)
 
 
+@primitive(lambda like, _number: like.dtype)
+def as_element(site: Site, _like: Value, number: Value) -> Value:
+    """`number` in the type of this pointer's or vector's elements."""
+    return site.cast(number, 1, site.result)
+
+
 @primitive(vector_of)
 def load(site: Site, pointer: Value, count: Value = None) -> Value:
     """One vector. With `count`, no more numbers than that are read, and the rest are zero."""

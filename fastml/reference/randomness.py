@@ -16,6 +16,14 @@ def draw(key: Any, counter: Any) -> Array:
     return ((z ^ z >> 31) >> 1).astype(np.int64)
 
 
+def draw_short(key: Any, counter: Any) -> Array:
+    """32 bits: Wellons's lowbias32 hash of the sum."""
+    z = np.atleast_1d(key).astype(np.uint32) + np.atleast_1d(counter).astype(np.uint32)
+    z = (z ^ z >> 16) * 0x7FEB352D  # all of this wraps round at 2³²
+    z = (z ^ z >> 15) * 0x846CA68B
+    return (z ^ z >> 16).astype(np.int64)
+
+
 def epoch_key(seed: int, epoch: int) -> int:
     """The key of an epoch's order, counted from 0. Epoch −1 gives the key of all dropout."""
     return (seed + (epoch + 2) * 0xD1342543DE82EF95) % 2**63
@@ -35,9 +43,9 @@ def permutation(count: int, key: Any) -> Array:
     def scramble(cells: Array) -> Array:
         row, column = np.divmod(cells, width)
         for turn in (0, 2):
-            column = column ^ draw(key, 4 * row + turn) % width
-            fraction = draw(key, 4 * column + turn + 1) // 2**32  # of 2³¹
-            row = (row + fraction * height // 2**31) % height
+            column = column ^ draw_short(draw(key, turn), row) % width
+            fraction = draw_short(draw(key, turn + 1), column)  # of 2³²
+            row = (row + fraction * height // 2**32) % height
         return row * width + column
 
     order = scramble(np.arange(count))
@@ -62,6 +70,6 @@ def dropout_masks(seed: int, update: int, rows: int, widths: list[int], rate: fl
     key, depth, masks = draw(epoch_key(seed, -1), update), len(widths) + 1, []
     for layer, units in enumerate(widths):
         row_keys = draw(key, np.arange(rows) * depth + layer)  # (rows,)
-        is_kept = draw(row_keys[:, None], np.arange(units)) >= int(rate * 2**63)  # (rows, units)
+        is_kept = draw_short(row_keys[:, None], np.arange(units)) >= int(rate * 2**32)
         masks.append(is_kept / (1 - rate))
     return masks

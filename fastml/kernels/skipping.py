@@ -1,0 +1,119 @@
+"""The matrix product for a left operand that may be half zeros, as ReLU leaves it.
+
+Skipping them in dense storage is the idea of SparseTrain (Gong et al., 2020).
+"""
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from fastml.kernels.compiler import inline, routine
+from fastml.kernels.memory import Ints, PointerType
+from fastml.kernels.primitives import I64, Site, Value, primitive
+from fastml.kernels.product import Ends, Matrix, Shape, Strided, multiply
+from fastml.kernels.row_tile import NARROWEST, WIDEST, multiply_rows
+from fastml.kernels.target import VECTOR_REGISTERS
+from fastml.kernels.tile import PLAIN, Panel
+from fastml.kernels.vectors import emit_load, emit_store, lanes, load, vector_of
+
+_ROWS, _DEPTH = 128, 64  # of a block; a mask has a bit for each step of the depth
+_LEAST_DEPTH, _SAMPLES, _DENSEST = 16, 16, 0.66
+# With 32 registers the dense tile is much wider, or the CPU has too few load ports.
+_PAYS = VECTOR_REGISTERS == 16
+
+
+@primitive(PointerType(types.int64))
+def _room_for_masks(site: Site) -> Value:
+    return cgutils.alloca_once(site.builder, I64, _ROWS)
+
+
+@primitive(types.int64)
+def _nonzero_bits(site: Site, vector: Value) -> Value:
+    """One bit a lane. NaN is not zero."""
+    is_set = site.builder.fcmp_unordered("!=", vector, vector.type(None))
+    return site.builder.zext(site.builder.bitcast(is_set, ir.IntType(vector.type.count)), I64)
+
+
+@primitive(types.int64)
+def _count_bits(site: Site, bits: Value) -> Value:
+    return site.builder.ctpop(bits)
+
+
+@primitive(types.void)
+def _mark_columns(site: Site, masks: Value, first: Value, step: Value, depth: Value) -> None:
+    """The masks of a vector of neighbouring columns, whose `depth` lines are `step` apart."""
+    builder, kind = site.builder, site.llvm_type(vector_of(site.types[1]))
+    words = ir.VectorType(I64, kind.count)
+    found = cgutils.alloca_once_value(builder, words(None))
+    with cgutils.for_range(builder, depth) as loop:
+        k = builder.sub(builder.sub(depth, I64(1)), loop.index)
+        line = emit_load(builder, builder.gep(first, [builder.mul(k, step)]), kind)
+        minus_ones = builder.sext(builder.fcmp_unordered("!=", line, kind(None)), words)
+        bits = builder.load(found)
+        builder.store(builder.sub(builder.add(bits, bits), minus_ones), found)
+    emit_store(builder, masks, builder.load(found))
+
+
+@inline
+def _mark(masks: Ints, left: Strided, rows: int, depth: int) -> None:
+    if left.column_step != 1:
+        for i in range(0, rows, lanes(left.data)):
+            _mark_columns(masks + i, left.data + i, left.column_step, depth)
+        return
+    within = (2 << depth - 1) - 1
+    for i in range(rows):
+        bits = 0
+        for k in range(0, depth, lanes(left.data)):
+            bits |= _nonzero_bits(load(left.data + (i * left.row_step + k))) << k
+        masks[i] = bits & within
+
+
+@inline
+def _is_sparse(left: Strided, shape: Shape) -> bool:
+    """By a few vectors along the diagonal."""
+    lines, step, length = shape.rows, left.row_step, shape.depth
+    if left.column_step != 1:
+        lines, step, length = shape.depth, left.column_step, shape.rows
+    width, count = lanes(left.data), 0
+    for i in range(_SAMPLES):
+        at = i * lines // _SAMPLES * step + i * (length // width) // _SAMPLES * width
+        count += _count_bits(_nonzero_bits(load(left.data + at)))
+    return length >= width and count <= _DENSEST * _SAMPLES * width
+
+
+@routine
+def multiply_skipping(out: Matrix, left: Strided, right: Matrix, shape: Shape, ends: Ends) -> None:
+    """As `multiply`. One step of `left` must be 1, and it too is read in whole vectors."""
+    width = lanes(out.data)
+    vectors = (shape.columns + width - 1) // width
+    is_large = _PAYS and vectors >= NARROWEST and shape.depth >= _LEAST_DEPTH
+    # A lone row would leave most of the dense tile idle.
+    if not (is_large and (shape.rows == 1 or _is_sparse(left, shape))):
+        multiply(out, left, right, shape, ends)
+        return
+    masks, panels = _room_for_masks(), (vectors + WIDEST - 1) // WIDEST
+    for row in range(0, shape.rows, _ROWS):
+        rows = min(_ROWS, shape.rows - row)
+        for k in range(0, shape.depth, _DEPTH):
+            depth = min(_DEPTH, shape.depth - k)
+            block = left.data + (row * left.row_step + k * left.column_step)
+            _mark(masks, Strided(block, left.row_step, left.column_step), rows, depth)
+            start, column = out if k else ends.start, 0
+            for panel in range(panels):
+                count = (vectors + panel) // panels
+                task = Panel(
+                    out.data + (row * out.step + column),
+                    out.step,
+                    block,
+                    left.row_step,
+                    left.column_step,
+                    right.data + (k * right.step + column),
+                    right.step,
+                    start.data + (row * start.step + column),
+                    start.step,
+                    ends.factor + (row * out.step + column),
+                    ends.end if k + depth == shape.depth else PLAIN,
+                    depth,
+                )
+                multiply_rows(task, rows, count, masks)
+                column += count * width
