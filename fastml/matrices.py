@@ -38,7 +38,7 @@ def _readable(values: Array) -> Array:
         return values.view(np.uint8)
     if values.dtype in KINDS:
         return values
-    return values.astype(np.float32 if values.dtype.itemsize < 4 else np.float64)
+    return values.astype(np.float32 if values.dtype.itemsize < 4 else np.float64, order="C")
 
 
 def _checked_csr(name: str, matrix: Any) -> Matrix:

@@ -1,6 +1,7 @@
 """Weighted means, spreads and cross products of columns, without a copy of the data."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from fastml.stages import Stages, encoded
 
 FLOAT64 = np.dtype(np.float64)
 _SAMPLE_ROWS = 64
+_BLOCK_ENTRIES = 1 << 14
 _PARTS = 4  # sums kept apart, so that threads change no bit
 
 
@@ -95,21 +97,44 @@ def _column_sums(
     return sums
 
 
+def entry_blocks(matrix: Matrix, weights: Array | None) -> Iterator[tuple[Array, Array, Any]]:
+    """The columns, values and row weights of a sparse matrix's entries of positive weight."""
+    starts = matrix.indptr
+    cuts = np.searchsorted(starts, np.arange(0, matrix.nnz, _BLOCK_ENTRIES, dtype=starts.dtype))
+    for first, end in itertools.pairwise([*np.unique(cuts).tolist(), len(starts) - 1]):
+        span = slice(starts[first], starts[end])
+        at, values = matrix.indices[span].astype(np.intp), matrix.data[span].astype(np.float64)
+        if weights is None:
+            yield at, values, 1.0
+        else:
+            each = np.repeat(weights[first:end], np.diff(starts[first : end + 1]))
+            used = slice(None) if each.all() else each > 0
+            yield at[used], values[used], each[used]
+
+
+def _sparse_centres(matrix: Matrix, shares: Array | None) -> Array:
+    """Only a column that every row stores can lie far from zero: it gets its first value."""
+    rows = np.arange(matrix.shape[0]) if shares is None else np.flatnonzero(shares)
+    centres = matrix[rows[:1]].toarray()[0].astype(np.float64)
+    counts = np.zeros(len(centres), np.int64)
+    for at, _, _ in entry_blocks(matrix, shares):
+        np.add.at(counts, at, 1)
+    return centres * (counts == len(rows))
+
+
 def _sparse_moments(matrix: Matrix, shares: Array | None, unit: float) -> Moments:
     matrices.check_finite("X", matrix)
-    if shares is not None and not shares.all():
-        matrix, shares = matrix[shares > 0], shares[shares > 0]
-    (rows, columns), indices = matrix.shape, matrix.indices.astype(np.intp)
-    total = rows if shares is None else shares.sum()
-    # Only a column that every row stores can lie far from zero: it is centred on its first value.
-    centres = matrix[:1].toarray()[0] * (np.bincount(indices, minlength=columns) == rows) * 1.0
-    values = np.subtract(matrix.data, centres[indices] if centres.any() else 0, dtype=np.float64)
-    sizes = np.full(columns, 1e-300)
-    np.maximum.at(sizes, indices, np.abs(values))
-    values /= sizes[indices]
-    weighted = values if shares is None else values * np.repeat(shares, np.diff(matrix.indptr))
-    means = np.bincount(indices, weighted, columns) / total
-    squares = np.bincount(indices, weighted * values, columns) / total
+    (rows, columns), centres = matrix.shape, _sparse_centres(matrix, shares)
+    total, is_centred = rows if shares is None else shares.sum(), centres.any()
+    sizes, means, squares = np.full(columns, 1e-300), np.zeros(columns), np.zeros(columns)
+    for at, values, _ in entry_blocks(matrix, shares):
+        np.maximum.at(sizes, at, np.abs(values - centres[at] if is_centred else values))
+    for at, values, each in entry_blocks(matrix, shares):
+        scaled = (values - centres[at] if is_centred else values) / sizes[at]
+        np.add.at(means, at, weighted := scaled * each)
+        np.add.at(squares, at, weighted * scaled)
+    means /= total
+    squares /= total
     deviations = np.sqrt(np.maximum(squares - means**2, 0))
     return Moments(
         np.full(columns, total * unit),

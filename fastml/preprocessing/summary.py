@@ -8,7 +8,7 @@ import numpy as np
 from fastml import matrices
 from fastml.checks import Array
 from fastml.matrices import Matrix
-from fastml.moments import Moments, column_moments
+from fastml.moments import Moments, column_moments, entry_blocks
 from fastml.preprocessing import keys
 from fastml.preprocessing.schema import Cells, Schema
 
@@ -45,8 +45,9 @@ def summarise(schema: Schema, cells: Cells | Matrix, weights: Array | None, n_jo
     moments, rows = column_moments(cells, weights, n_jobs), cells.shape[0]
     nonzero = None
     if matrices.is_sparse(cells):
-        entries = 1.0 if weights is None else np.repeat(weights, np.diff(cells.indptr))
-        nonzero = np.bincount(cells.indices, entries * (cells.data != 0), cells.shape[1])
+        nonzero = np.zeros(cells.shape[1])
+        for at, values, each in entry_blocks(cells, weights):
+            np.add.at(nonzero, at, each * (values != 0))
     return _with_flags(schema, moments, [], rows if weights is None else weights.sum(), nonzero)
 
 
