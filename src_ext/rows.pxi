@@ -2,6 +2,7 @@
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp
 
 import numpy as np
 
@@ -32,6 +33,9 @@ cdef extern from *:
 cdef enum:
     LINE = 64  # bytes in a cache line
     BYTES_AHEAD = 4096  # how far prefetching runs before the row in hand
+    LANES = 8  # the running sums of a score
+
+SCORE_LANES = LANES
 
 cdef enum Kind:
     FLOAT64, FLOAT32, UINT8
@@ -85,7 +89,11 @@ cdef struct Conversion:
     Kind kind
     const double* centres
     const double* scales  # null: values stay as they are
+    const int32_t* groups  # null unless sparse rows are folded: see `Rows.folded`
+    const double* constants
     double* buffer  # one row
+    int32_t* column_buffer
+    Py_ssize_t width  # before folding
 
 cdef struct Table:
     const char* cells
@@ -97,6 +105,8 @@ cdef struct Table:
     const int32_t* columns
     const Conversion* conversion  # null: the cells are plain doubles
     bint has_floats, is_gathered
+    bint has_flags  # every sparse value reads as 1
+    bint is_in_order  # of the picks at hand: the CPU then foresees which rows come
 
 
 cdef inline Py_ssize_t within(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
@@ -106,11 +116,15 @@ cdef inline Py_ssize_t within(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
     return index
 
 
+cdef double size_of(values) except -1:
+    return max(-float(values.min(initial=0)), float(values.max(initial=0)))
+
+
 cdef class Rows:
     """A checked dense or CSR matrix, read in place by one thread.
 
-    With `scales`, which only a dense matrix may have, a cell reads as (x - centre) * scale and
-    NaN as 0. If `is_gathered`, the matrix holds just the picked rows, in the order picked.
+    With `scales`, a dense cell reads as (x - centre) * scale and NaN as 0, and a sparse one as
+    x * scale. If `is_gathered`, the matrix holds just the picked rows, in the order picked.
     """
 
     cdef Table table
@@ -125,22 +139,53 @@ cdef class Rows:
         table.height, table.width = matrix.shape
         table.cell_size, table.step = cells.itemsize, cells.strides[0]
         table.ahead = min(16, 1 + BYTES_AHEAD * table.height // (cells.nbytes + 1))
-        table.is_gathered = is_gathered
-        if cells is not matrix:
-            low, high = (float(cells.min()), float(cells.max())) if len(cells) else (0.0, 0.0)
-            table.largest = max(-low, high, 1)
-            if low == high:  # as with flags: every row can read its values from the start
-                table.step = 0
-            table.starts = <const int64_t*> self.hold(np.asarray(matrix.indptr, np.int64, "C"))
-            table.columns = <const int32_t*> self.hold(np.asarray(matrix.indices, np.int32, "C"))
+        table.is_gathered, self.conversion.width = is_gathered, table.width
         self.conversion.kind = <Kind> <int> KINDS.index(cells.dtype)
         table.has_floats = self.conversion.kind == FLOAT32 and scales is None
+        if cells is not matrix:
+            self.hold_sparse(matrix, scales)
         if self.conversion.kind != FLOAT64 or scales is not None:
-            table.conversion = &self.conversion
-            self.conversion.buffer = <double*> self.hold(np.empty(table.width))
+            self.start_converting()
         if scales is not None:
             self.conversion.centres = <const double*> self.hold(centres)
             self.conversion.scales = <const double*> self.hold(scales)
+
+    cdef hold_sparse(self, matrix, scales):
+        cdef Table* table = &self.table
+        cdef Py_ssize_t rest = (table.entries - 1) * table.step
+        values = matrix.data
+        if table.entries and not memcmp(table.cells, table.cells + table.step, rest):
+            # All values are alike, as with flags, so every row can read them from the start.
+            table.step, values = 0, values[:1]
+            table.has_flags = scales is None and bool(values[0] == 1)
+        table.largest = max(1, size_of(values) * (1 if scales is None else size_of(scales)))
+        table.starts = <const int64_t*> self.hold(np.asarray(matrix.indptr, np.int64, "C"))
+        table.columns = <const int32_t*> self.hold(np.asarray(matrix.indices, np.int32, "C"))
+
+    cdef start_converting(self):
+        cdef Py_ssize_t i, longest = 0 if self.table.starts else self.table.width
+        for i in range(self.table.height if self.table.starts else 0):
+            longest = max(longest, self.table.starts[i + 1] - self.table.starts[i])
+        self.table.conversion = &self.conversion
+        self.conversion.buffer = <double*> self.hold(np.empty(longest))
+        if self.conversion.groups:
+            self.conversion.column_buffer = <int32_t*> self.hold(np.empty(longest, np.int32))
+
+    def folded(self, groups, constants, Py_ssize_t width):
+        """These sparse rows in fewer columns, for weights that differ in only a few.
+
+        Column j moves to LANES * groups[j] + j % LANES. Group 0 takes all whose weight is
+        `constants[j]`: their values are multiplied by it, and their new weight is to be 1.
+        The same products then join the same sums in the same order, so scores keep their bits.
+        """
+        cdef Rows rows = Rows.__new__(Rows)
+        rows.table, rows.conversion, rows.arrays = self.table, self.conversion, [self]
+        rows.table.width, rows.table.has_floats, rows.table.has_flags = width, False, False
+        rows.table.largest *= max(1, size_of(constants))
+        rows.conversion.groups = <const int32_t*> rows.hold(groups)
+        rows.conversion.constants = <const double*> rows.hold(constants)
+        rows.start_converting()
+        return rows
 
     cdef void* hold(self, array) except? NULL:
         cdef Py_buffer view
@@ -173,21 +218,45 @@ cdef void convert_cells(
 
 
 cdef const double* convert(
-    const Conversion* how, const char* cells, Py_ssize_t count
+    const Conversion* how, const char* cells, const double* scales, Py_ssize_t count
 ) noexcept nogil:
     if how.kind == FLOAT32:
-        convert_cells(<const float*> cells, how.centres, how.scales, count, how.buffer)
+        convert_cells(<const float*> cells, how.centres, scales, count, how.buffer)
     elif how.kind == FLOAT64:
-        convert_cells(<const double*> cells, how.centres, how.scales, count, how.buffer)
+        convert_cells(<const double*> cells, how.centres, scales, count, how.buffer)
     else:
-        convert_cells(<const uint8_t*> cells, how.centres, how.scales, count, how.buffer)
+        convert_cells(<const uint8_t*> cells, how.centres, scales, count, how.buffer)
     return how.buffer
+
+
+cdef SparseDoubles convert_sparse(
+    const Conversion* how, const char* cells, SparseDoubles row
+) noexcept nogil:
+    cdef Py_ssize_t j, column
+    cdef double factors[2]  # looked up, since a branch on the group cannot be predicted
+    row.values = convert(how, cells, NULL, row.count)
+    for j in range(row.count if how.scales else 0):
+        how.buffer[j] *= how.scales[within(row.columns[j], how.width)]
+    if how.groups:
+        factors[0] = 1
+        for j in range(row.count):
+            column = within(row.columns[j], how.width)
+            factors[1] = how.constants[column]
+            how.buffer[j] *= factors[how.groups[column] == 0]
+            how.column_buffer[j] = LANES * how.groups[column] + (column & (LANES - 1))
+        row.columns = how.column_buffer
+    return row
 
 
 cdef inline Py_ssize_t place_of(
     const Table* table, const int32_t* picks, Py_ssize_t position
 ) noexcept nogil:
     return within(position if table.is_gathered else picks[position], table.height)
+
+
+cdef inline bint are_in_order(const int32_t* picks, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    """A guess, which decides only whether to prefetch."""
+    return picks[end - 1] - picks[first] == end - 1 - first
 
 
 cdef inline void prefetch_sparse(const Table* table, Py_ssize_t i) noexcept nogil:
@@ -205,16 +274,17 @@ cdef inline const char* find(
 ) noexcept nogil:
     """The cells of row `picks[position]`; fills in the rest of `row`. Starts loading a later one."""
     cdef Py_ssize_t here = place_of(table, picks, within(position, count))
-    cdef Py_ssize_t later = place_of(table, picks, min(position + table.ahead, count - 1))
+    cdef Py_ssize_t later
     if Row is SparseDoubles or Row is SparseFloats:
-        if later != here + table.ahead:  # the CPU foresees rows that come in order
-            prefetch_sparse(table, later)
+        if not table.is_in_order:
+            prefetch_sparse(table, place_of(table, picks, min(position + table.ahead, count - 1)))
             later = place_of(table, picks, min(position + 2 * table.ahead, count - 1))
             prefetch(table.starts + later)
         row.count = within(table.starts[here + 1], table.entries + 1) - table.starts[here]
         row.columns = table.columns + table.starts[here]
         return table.cells + table.starts[here] * table.step
     else:
+        later = place_of(table, picks, min(position + table.ahead, count - 1))
         row.count, row.cell_size = table.width, table.cell_size
         row.coming = table.cells + later * table.step
         prefetch(row.coming + (table.width & ~7) * table.cell_size)  # `score` sees to the rest
@@ -225,10 +295,12 @@ cdef inline const char* find(
 cdef inline void take(const Table* table, const char* cells, Row* row) noexcept nogil:
     if Row is DenseFloats or Row is SparseFloats:
         row.values = <const float*> cells
-    elif table.conversion:
-        row.values = convert(table.conversion, cells, row.count)
-    else:
+    elif not table.conversion:
         row.values = <const double*> cells
+    elif Row is SparseDoubles:
+        row[0] = convert_sparse(table.conversion, cells, row[0])
+    else:
+        row.values = convert(table.conversion, cells, table.conversion.scales, row.count)
 
 
 cdef inline void read(

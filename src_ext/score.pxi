@@ -53,21 +53,39 @@ cdef inline double score(const Row* row, const double* w, Py_ssize_t width) noex
         return sparse_product(row[0], w, width) + w[width]
 
 
-cdef inline double stored_order_product(
+cdef inline double pair_at(const double* w, const int32_t* at, Py_ssize_t width) noexcept nogil:
+    return w[within(at[0], width)] + w[within(at[1], width)]
+
+
+cdef inline double flags_score(
+    const double* w, const int32_t* at, Py_ssize_t count, Py_ssize_t width
+) noexcept nogil:
+    """In few instructions and short chains, since a mistake is only seen at their end."""
+    cdef const int32_t* end = at + (count & ~7)
+    cdef double even = -0.0, odd = w[width]  # the compiler may leave out adding -0, but not 0
+    while at != end:
+        even += pair_at(w, at, width) + pair_at(w, at + 2, width)
+        odd += pair_at(w, at + 4, width) + pair_at(w, at + 6, width)
+        at += 8
+    if count & 4:
+        even += pair_at(w, at, width) + pair_at(w, at + 2, width)
+        at += 4
+    if count & 2:
+        odd += pair_at(w, at, width)
+        at += 2
+    if count & 1:
+        odd += w[within(at[0], width)]
+    return even + odd
+
+
+cdef inline double stored_order_score(
     const Sparse* row, const double* w, const Table* table
 ) noexcept nogil:
     cdef Py_ssize_t j, count = row.count, width = table.width
     cdef const int32_t* at = row.columns
-    cdef double even = 0, odd = 0
-    if table.step == 0:  # all values are alike
-        for j in range(0, count & ~3, 4):
-            even += w[within(at[j], width)] + w[within(at[j + 1], width)]
-            odd += w[within(at[j + 2], width)] + w[within(at[j + 3], width)]
-        if count & 2:
-            even += w[within(at[count & ~3], width)] + w[within(at[(count & ~3) + 1], width)]
-        if count & 1:
-            odd += w[within(at[count - 1], width)]
-        return (even + odd) * row.values[0] if count else 0
+    cdef double even = w[width], odd = 0
+    if table.has_flags:
+        return flags_score(w, at, count, width)
     for j in range(0, count & ~1, 2):
         even += row.values[j] * w[within(at[j], width)]
         odd += row.values[j + 1] * w[within(at[j + 1], width)]
@@ -85,8 +103,28 @@ cdef double largest_of(const double[:, ::1] weights) except -1 nogil:
     return largest
 
 
-cdef inline double slack_for(const Table* table, double largest_weight) noexcept nogil:
-    """Two ways to add n products and the intercept differ by less than (n + 2)² times this."""
+cdef inline bint is_whole(double x) noexcept nogil:
+    return fabs(x) < 2.0**53 and x == <int64_t> x
+
+
+cdef bint are_whole(const double[:, ::1] weights) except -1 nogil:
+    cdef Py_ssize_t k, j
+    for k in range(weights.shape[0]):
+        for j in range(weights.shape[1]):
+            if not is_whole(weights[k, j]):
+                return False
+    return True
+
+
+cdef inline double slack_for(
+    const Table* table, double largest_weight, bint has_whole_weights
+) noexcept nogil:
+    """Two ways to add n products and the intercept differ by less than (n + 2)² times this.
+
+    Negative if nothing is rounded, so that even a sum of zero stands.
+    """
+    if table.has_flags and has_whole_weights and largest_weight * (table.width + 1) < 2.0**53:
+        return -1
     cdef double term = table.largest * largest_weight
     return term * (2 * DBL_EPSILON) + DBL_MIN if term < 1e280 else INFINITY
 
@@ -100,7 +138,7 @@ cdef inline double signed_like_score(
     """
     cdef double value
     if Row is SparseDoubles or Row is SparseFloats:
-        value = stored_order_product(row, w, table) + w[table.width]
+        value = stored_order_score(row, w, table)
         if likely(fabs(value) > slack * ((row.count + 2) * (row.count + 2))):
             return value
     return score(row, w, table.width)
@@ -110,18 +148,39 @@ cdef inline bint is_finite(double x) noexcept nogil:
     return fabs(x) <= DBL_MAX
 
 
-cdef inline void add_row(const Row* row, double step, double* w, Py_ssize_t width) noexcept nogil:
+cdef inline void add_row(const Row* row, double step, double* w, const Table* table) noexcept nogil:
     """w += step * row, stored in the pieces in which `score` loads it."""
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, width = table.width
     cdef quad steps = splat(step)
     if Row is DenseDoubles or Row is DenseFloats:
         for j in range(0, width & ~3, 4):
             (<quad*> (w + j))[0] = quad_at(w + j) + steps * quad_at(row.values + j)
         for j in range(width & 3):
             w[(width & ~3) + j] += step * row.values[(width & ~3) + j]
+    elif table.has_flags:
+        for j in range(0, row.count & ~1, 2):
+            w[within(row.columns[j], width)] += step
+            w[within(row.columns[j + 1], width)] += step
+        if row.count & 1:
+            w[within(row.columns[row.count - 1], width)] += step
     else:
         for j in range(row.count):
             w[within(row.columns[j], width)] += step * row.values[j]
+
+
+cdef bint sign_rows(
+    Row* kind, Table table, const int32_t[::1] picks, const double* w, double slack, double* out
+) except -1 nogil:
+    """For one vector of weights, in a loop small enough to stay in the registers."""
+    cdef Row row
+    cdef Py_ssize_t position
+    cdef double value
+    for position in range(picks.shape[0]):
+        read(&table, &picks[0], position, picks.shape[0], &row)
+        out[position] = value = signed_like_score(&row, w, &table, slack)
+        if unlikely(not is_finite(value)):
+            return False
+    return True
 
 
 cdef bint score_rows(
@@ -137,7 +196,11 @@ cdef bint score_rows(
     cdef const double* w
     cdef bint are_finite = True
     cdef bint is_quick = needs_only_signs and table.starts != NULL and table.width < 4 * count
-    cdef double slack = slack_for(&table, largest_of(weights)) if is_quick else 0
+    cdef double slack = slack_for(&table, largest_of(weights), are_whole(weights)) if is_quick else 0
+    table.is_in_order = count and are_in_order(&picks[0], 0, count)
+    if is_quick and weights.shape[0] == 1 and count:
+        w = &weights[0, table.width] - table.width
+        return sign_rows(kind, table, picks, w, slack, &out[count - 1, 0] - (count - 1))
     for position in range(count):
         read(&table, &picks[0], position, count, &row)
         for k in range(weights.shape[0]):

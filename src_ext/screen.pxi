@@ -1,8 +1,10 @@
 # Count the mistakes of many candidate weights at once.
 #
-# Rows and candidates are scaled to length 1, so one bound holds for the rounding error of all
-# their float32 products. A product within that bound of zero decides nothing: `score` does.
+# Candidates are scaled to length 1, and a row of n terms to length 1 / (n + 4). Rounding both to
+# float32 and adding the products in any order then errs by less than half of FLT_EPSILON.
+# A product within that bound of zero decides nothing: `score` does.
 
+from libc.float cimport FLT_EPSILON
 from libc.math cimport fabsf, sqrt
 
 cdef extern from *:
@@ -35,23 +37,23 @@ cdef inline double inverse_length(const double* x, Py_ssize_t count, double last
     return 1 / sqrt(squares) if 1e-280 < squares < 1e280 else 0
 
 
-cdef inline int count_close(const float* margins, float bound) noexcept nogil:
+cdef inline int count_close(const float* margins) noexcept nogil:
     cdef Py_ssize_t c
     cdef int close = 0
     for c in range(PANEL):
-        close += fabsf(margins[c]) <= bound
+        close += fabsf(margins[c]) <= FLT_EPSILON
     return close
 
 
 cdef inline int add_sure(
-    const float* margins, Py_ssize_t count, float bound, Cost cost, Cost* totals
+    const float* margins, Py_ssize_t count, Cost cost, Cost* totals
 ) noexcept nogil:
     """Charge the candidates that are surely wrong. Returns how many are too close to tell."""
     cdef Py_ssize_t c
     cdef int close = 0
     for c in range(count):
-        totals[c] += cost & -<Cost> (margins[c] < -bound)
-        close += fabsf(margins[c]) <= bound
+        totals[c] += cost & -<Cost> (margins[c] < -FLT_EPSILON)
+        close += fabsf(margins[c]) <= FLT_EPSILON
     return close
 
 
@@ -68,13 +70,13 @@ cdef class Race:
     cdef int64_t[::1] chosen, totals
     cdef int32_t[::1] counts  # a block's totals if there are no costs: twice as many to a vector
     cdef float[:, ::1] units, margins
-    cdef float bound
+    cdef double repeated  # the largest square of a unit weight that several entries of a row share
     cdef bint is_weighted
     cdef readonly Py_ssize_t count
 
-    def __init__(self, candidates, chosen, totals, units, margins, is_positive, costs, bound):
+    def __init__(self, candidates, chosen, totals, units, margins, is_positive, costs, is_folded):
         self.candidates, self.chosen, self.totals = candidates, chosen, totals
-        self.units, self.margins, self.bound, self.count = units, margins, bound, len(chosen)
+        self.units, self.margins, self.count = units, margins, len(chosen)
         self.is_positive, self.costs, self.is_weighted = is_positive, costs, costs is not None
         self.counts = np.zeros(self.count, np.int32)
         cdef Py_ssize_t c, j, size = self.candidates.shape[1]
@@ -84,10 +86,15 @@ cdef class Race:
                 factor = inverse_length(&self.candidates[self.chosen[c], 0], size, 0)
                 for j in range(size):
                     self.units[j, c] = <float> (self.candidates[self.chosen[c], j] * factor)
+        for c in range(self.count if is_folded else 0):
+            self.repeated = max(self.repeated, self.units[0, c] * self.units[0, c])
 
     cdef inline double factor(self, const double* x, Py_ssize_t count, Py_ssize_t i) noexcept nogil:
-        """What takes row i, with a 1 appended, to length 1, and negates a negative row."""
-        return inverse_length(x, count, 1) * SIGNS[self.is_positive[i]]
+        """What takes row i, with a 1 appended, to its length, and negates a negative row."""
+        cdef double terms = count + 5
+        if self.repeated:  # counted once for each entry, the weights are longer than 1
+            terms *= sqrt(1 + count * self.repeated)
+        return inverse_length(x, count, 1) * (SIGNS[self.is_positive[i]] / terms)
 
     def unit_rows(self, Rows rows, const int32_t[::1] picks, float[:, ::1] out):
         """The left side of the product that gives the margins of dense rows."""
@@ -157,8 +164,8 @@ cdef class Race:
 
     cdef inline int charge_sure(self, const float* margins, Py_ssize_t i) except -1 nogil:
         if self.is_weighted:
-            return add_sure[int64_t](margins, self.count, self.bound, self.costs[i], &self.totals[0])
-        return add_sure[int32_t](margins, self.count, self.bound, 1, &self.counts[0])
+            return add_sure[int64_t](margins, self.count, self.costs[i], &self.totals[0])
+        return add_sure[int32_t](margins, self.count, 1, &self.counts[0])
 
     cdef int drop_past(self, int64_t limit) except -1 nogil:
         """The last candidate takes the place of one that is dropped."""
@@ -185,9 +192,9 @@ cdef bint charge_close(
     cdef double value
     read(&rows.table, picks, position, position + 1, &row)
     for panel in range((race.count + PANEL - 1) // PANEL):
-        if count_close(margins + panel * PANEL, race.bound):
+        if count_close(margins + panel * PANEL):
             for c in range(panel * PANEL, min((panel + 1) * PANEL, race.count)):
-                if fabsf(margins[c]) <= race.bound:
+                if fabsf(margins[c]) <= FLT_EPSILON:
                     value = score(&row, &race.candidates[race.chosen[c], 0], rows.table.width)
                     if not is_finite(value):
                         return False

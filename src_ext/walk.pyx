@@ -56,15 +56,15 @@ cdef class Walks:
     A correction's size is `rate`, times the row's weight if there are `row_weights`.
     """
 
-    cdef double[:, ::1] weights, sums, trail
+    cdef double[:, ::1] weights, sums
     cdef int64_t[:, ::1] counters
-    cdef const int32_t[::1] labels, positives, trail_columns
+    cdef const int32_t[::1] labels, positives
     cdef const double[::1] row_weights
-    cdef int32_t[::1] walking, trail_rows
+    cdef int32_t[::1] walking, trail
     cdef double steps[2]  # looked up by label, since a branch on it cannot be predicted
     cdef double largest_at_first, largest_step
     cdef Py_ssize_t epoch, walking_count, trail_length
-    cdef bint has_intercept, averages, is_weighted, leaves_trail
+    cdef bint has_intercept, averages, is_weighted, leaves_trail, stays_whole
 
     def __init__(
         self, weights, sums, counters, labels, positives, row_weights, rate, has_intercept, epoch
@@ -74,15 +74,12 @@ cdef class Walks:
         self.steps, self.has_intercept, self.epoch = [-rate, rate], has_intercept, epoch
         self.averages, self.is_weighted = sums is not None, row_weights is not None
         self.largest_at_first = largest_of(self.weights)
+        self.stays_whole = is_whole(rate) and not self.is_weighted and are_whole(self.weights)
         self.largest_step = rate * float(row_weights.max()) if self.is_weighted else rate
 
-    def leave_trail(self, trail, trail_rows, columns):
-        """After each update from now on, note these `columns` of the weights, and the row.
-
-        The caller's limit on updates must keep the trail from overflowing.
-        """
-        self.trail, self.trail_rows, self.trail_columns = trail, trail_rows, columns
-        self.leaves_trail, self.trail_length = True, 0
+    def leave_trail(self, trail):
+        """Note the row of each update from now on. The limit on updates must leave room."""
+        self.trail, self.leaves_trail, self.trail_length = trail, True, 0
 
     def run(self, Rows rows, const int32_t[::1] picks, int64_t origin, int64_t stop, walking):
         """Advance the walks named by `walking`, whose clocks agree, until the clock is `stop`.
@@ -93,13 +90,14 @@ cdef class Walks:
         self.walking, self.walking_count = walking, len(walking)
         cdef int64_t clock = self.counters[self.walking[0], _CLOCK]
         cdef Py_ssize_t first, count
-        cdef double slack
+        cdef double largest, slack
         cdef bint are_finite = True
         with nogil:
             while are_finite and self.walking_count and clock < stop:
                 first = (clock - origin) % picks.shape[0]
                 count = min(stop - clock, picks.shape[0] - first, self.epoch - clock % self.epoch)
-                slack = slack_for(&rows.table, self.largest_after(count, &rows.table))
+                largest = self.largest_after(count, &rows.table)
+                slack = slack_for(&rows.table, largest, self.stays_whole)
                 are_finite = sweep(self, rows.table, Stretch(&picks[0], first, first + count, slack))
                 clock += count
                 self.move_on(count)
@@ -133,40 +131,33 @@ cdef class Walks:
         self.walking[place] = self.walking[self.walking_count]
         return 0
 
-    cdef int record(self, Py_ssize_t k) except -1 nogil:
-        cdef Py_ssize_t j
-        self.trail_rows[self.trail_length] = self.counters[k, _LAST_ROW]
-        for j in range(self.trail.shape[1]):
-            self.trail[self.trail_length, j] = self.weights[k, self.trail_columns[j]]
-        self.trail_length += 1
-        return 0
-
 
 cdef inline bint correct(
-    const Row* row, Walks walks, Mistake mistake, double* w, Py_ssize_t width
+    const Row* row, Walks walks, Mistake mistake, double* w, const Table* table
 ) except -1 nogil:
     """Returns whether the walk has reached its limit."""
-    cdef Py_ssize_t k = mistake.walk
+    cdef Py_ssize_t k = mistake.walk, width = table.width
     cdef int64_t* counters = &walks.counters[k, 0]
     cdef double step = walks.steps[mistake.is_positive]
     if walks.is_weighted:
         step *= walks.row_weights[mistake.row]
-    add_row(row, step, w, width)
+    add_row(row, step, w, table)
     if walks.has_intercept:
         w[width] += step
     if walks.averages:
         step *= counters[_VISITS] + mistake.visits
-        add_row(row, step, &walks.sums[k, 0], width)
+        add_row(row, step, &walks.sums[k, 0], table)
         walks.sums[k, width] += step if walks.has_intercept else 0
     counters[_UPDATES] += 1
     counters[_LAST_ROW] = mistake.row
     counters[_CLEAN_SINCE] = counters[_CLOCK] + mistake.visits + 1
     if walks.leaves_trail:
-        walks.record(k)
+        walks.trail[walks.trail_length] = <int32_t> mistake.row
+        walks.trail_length += 1
     return counters[_UPDATES] >= counters[_UPDATE_LIMIT]
 
 
-cdef bint sweep_alone(Row* kind, Walks walks, Table table, Stretch stretch) except -1 nogil:
+cdef inline bint sweep_alone(Row* kind, Walks walks, Table table, Stretch stretch) except -1 nogil:
     """`sweep_together` for one walk.
 
     No CPU foresees a mistake, so each one empties the pipeline. What comes next is therefore
@@ -189,7 +180,7 @@ cdef bint sweep_alone(Row* kind, Walks walks, Table table, Stretch stretch) exce
         if unlikely(not is_finite(value)):
             return False
         if (value > 0) != mistake.is_positive:
-            if unlikely(correct(&row, walks, mistake, w, table.width)):
+            if unlikely(correct(&row, walks, mistake, w, &table)):
                 walks.drop(0, mistake.visits + 1)
                 break
     return True
@@ -211,20 +202,33 @@ cdef bint sweep_together(Row* kind, Walks walks, Table table, Stretch stretch) e
             if unlikely(not is_finite(value)):
                 return False
             if (value > 0) != mistake.is_positive:
-                if unlikely(correct(&row, walks, mistake, &walks.weights[k, 0], table.width)):
+                if unlikely(correct(&row, walks, mistake, &walks.weights[k, 0], &table)):
                     walks.drop(place, mistake.visits + 1)
         if not walks.walking_count:
             break
     return True
 
 
+cdef bint sweep_plain_sparse(Sparse* kind, Walks walks, Table table, Stretch stretch) except -1 nogil:
+    """The compiler makes a loop for each common case, free of the questions settled here."""
+    table.conversion, table.is_gathered = NULL, False
+    if table.has_flags and table.is_in_order:
+        table.step = 0
+        return sweep_alone(kind, walks, table, stretch)
+    return sweep_alone(kind, walks, table, stretch)
+
+
 cdef bint sweep_as(Row* kind, Walks walks, Table table, Stretch stretch) except -1 nogil:
+    if Row is SparseDoubles or Row is SparseFloats:
+        if walks.walking_count == 1 and (table.has_floats or not table.conversion):
+            return sweep_plain_sparse(kind, walks, table, stretch)
     if walks.walking_count == 1:
         return sweep_alone(kind, walks, table, stretch)
     return sweep_together(kind, walks, table, stretch)
 
 
 cdef bint sweep(Walks walks, Table table, Stretch stretch) except -1 nogil:
+    table.is_in_order = are_in_order(stretch.picks, stretch.first, stretch.end)
     if table.starts and table.has_floats:
         return sweep_as(<SparseFloats*> NULL, walks, table, stretch)
     if table.starts:
@@ -232,3 +236,29 @@ cdef bint sweep(Walks walks, Table table, Stretch stretch) except -1 nogil:
     if table.has_floats:
         return sweep_as(<DenseFloats*> NULL, walks, table, stretch)
     return sweep_as(<DenseDoubles*> NULL, walks, table, stretch)
+
+
+def replay(
+    Rows rows,
+    const int32_t[::1] picks,
+    const double[::1] steps,
+    bint has_intercept,
+    double[::1] weights,
+    const int32_t[::1] columns,
+    double[:, ::1] out,
+):
+    """Add steps[i] times row picks[i] to the weights, and copy their `columns` to out[i]."""
+    cdef SparseDoubles sparse
+    cdef DenseDoubles dense
+    cdef Py_ssize_t i, j, width = rows.table.width
+    with nogil:
+        for i in range(picks.shape[0]):
+            if rows.table.starts:
+                read(&rows.table, &picks[0], i, picks.shape[0], &sparse)
+                add_row(&sparse, steps[i], &weights[0], &rows.table)
+            else:
+                read(&rows.table, &picks[0], i, picks.shape[0], &dense)
+                add_row(&dense, steps[i], &weights[0], &rows.table)
+            weights[width] += steps[i] if has_intercept else 0
+            for j in range(columns.shape[0]):
+                out[i, j] = weights[columns[j]]

@@ -90,6 +90,17 @@ def test_same_steps_as_the_twin(seed, rows, columns, order, scale, is_sparse):
             assert model.n_updates_ == len(steps) - 1
 
 
+@pytest.mark.parametrize("eta0", [1, 0.1, 2.0**53 / 7 // 1])
+@pytest.mark.parametrize("value", [1, 0.1])
+def test_sparse_flags_take_the_same_steps_whether_or_not_sums_round(eta0, value):
+    X, y = integers(0, 200, 45)
+    X = (X > 0) * value
+    model = textbook(Perceptron, eta0=eta0, max_updates=600).fit(scipy.sparse.csr_array(X), y)
+    last = twin_steps(X, y, "shuffled", 600, rates=eta0)[-1].weights
+    np.testing.assert_array_equal(weights_of(model)[0], last)
+    assert model.n_mistakes_ == twin.cost(X, y, last)
+
+
 def test_a_random_order_picks_uniformly_among_the_wrong_rows():
     X, y = np.ones((12, 1)), np.array([1, -1, -1, 1, 1, -1, -1, -1, -1, 1, -1, 1])
     options = {"order": "random", "max_updates": 1, "record_path": True}
@@ -205,11 +216,15 @@ def tenths(rows, columns):
     return X.round() / 10, y
 
 
-def scattered(rows, columns):
-    """Sparse tenths among many empty columns."""
-    X, y = tenths(rows, 30)
-    X, places = scipy.sparse.csr_array(X), np.random.default_rng(0).permutation(columns)[:30]
-    return scipy.sparse.csr_array((X.data, places[X.indices], X.indptr), (rows, columns)), y
+def words(rows, columns, flags=False):
+    """Tenths in a few common columns and many rare ones, so most weights stay as they are."""
+    rng = np.random.default_rng(0)
+    places = rng.permutation(columns)[rng.zipf(1.3, (rows, 12)) % columns]
+    X = np.zeros((rows, columns))
+    np.put_along_axis(X, places, 1 if flags else rng.integers(-2, 3, places.shape) / 10, axis=1)
+    y = np.where(X @ rng.normal(size=columns) > rng.normal(size=rows), 1, -1)
+    X[1], y[1] = X[2], -y[2]  # so that no line separates them
+    return scipy.sparse.csr_array(X), y
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -222,9 +237,10 @@ def scattered(rows, columns):
         lambda: (noisy(5000, 6)[0] * [1e12, 1, 1e-12, 1, 1e6, 1], noisy(5000, 6)[1]),
         lambda: (noisy(5000, 3)[0] * 1e145, noisy(5000, 3)[1]),
         lambda: (noisy(5000, 3)[0] * 1e-160, noisy(5000, 3)[1]),
-        lambda: scattered(150, 1100),
+        lambda: words(150, 1100),
+        lambda: words(150, 1100, flags=True),
     ],
-    ids=["normal", "tenths", "sparse", "unlike columns", "huge", "tiny", "empty columns"],
+    ids=["normal", "tenths", "sparse", "unlike columns", "huge", "tiny", "words", "flags"],
 )
 def test_screening_finds_the_plain_algorithms_winner(make, is_weighted, monkeypatch):
     X, y = make()
@@ -232,7 +248,7 @@ def test_screening_finds_the_plain_algorithms_winner(make, is_weighted, monkeypa
     sample_weight = np.arange(len(y)) % 4 / 2 if is_weighted else None
     steps, costs = plain_pocket(X, y, options, sample_weight)
     for batch in 1024, 70:
-        monkeypatch.setattr("fastml.perceptrons.screening._MOST_CANDIDATES", batch)
+        monkeypatch.setattr("fastml.perceptrons.candidates._MOST_CANDIDATES", batch)
         for records in False, True:
             model = textbook(Pocket, record_path=records, **options).fit(X, y, sample_weight)
             assert model.best_update_ == costs.argmin()
@@ -240,6 +256,19 @@ def test_screening_finds_the_plain_algorithms_winner(make, is_weighted, monkeypa
             assert is_weighted or model.n_mistakes_ == costs.min()
         # At no time is the pocket worse than any weights passed so far.
         assert model.path_.best.tolist() == [costs[: t + 1].argmin() for t in range(len(costs))]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1"])
+@pytest.mark.parametrize("preprocess", ["auto", None])
+@pytest.mark.parametrize("eta0", [1e-3, 1, 1e6])
+def test_folding_constant_columns_changes_no_winner(dtype, preprocess, eta0, monkeypatch):
+    X, y = words(4200, 1100, flags=dtype == "u1")
+    options = {"preprocess": preprocess, "eta0": eta0, "max_updates": 400, "record_path": True}
+    paths = []
+    for cells in 20_000, 2**30:  # many folded batches; no folding
+        monkeypatch.setattr("fastml.perceptrons.candidates._FOLDED_CELLS", cells)
+        paths.append(textbook(Pocket, **options).fit(X.astype(dtype), y).path_)
+    np.testing.assert_equal(vars(paths[0]), vars(paths[1]))
 
 
 def test_the_winner_on_a9a_is_the_plain_algorithms():

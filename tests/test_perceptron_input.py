@@ -145,6 +145,17 @@ def test_age_and_income_just_work_and_coef_is_in_their_units(kind):
     np.testing.assert_allclose(model.decision_function(frame), scores, atol=1e-9)
 
 
+@both_kinds
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1"])
+@pytest.mark.parametrize("rows", [X, X > 2], ids=["counts", "flags"])
+def test_sparse_rows_are_scaled_as_transform_scales_them(kind, dtype, rows):
+    rows = scipy.sparse.csr_array(rows, dtype=dtype)
+    model = kind(max_iter=3, random_state=0).fit(rows, Y)
+    scaled = model.preprocessor_.transform(rows)
+    expected = textbook(kind, max_iter=3).fit(scaled, Y).decision_function(scaled)
+    np.testing.assert_array_equal(model.decision_function(rows), expected)
+
+
 def messy_frame():
     frame = pd.DataFrame(X[:, :4] * [1, 1e6, 1e-6, 0.1] + [0, 0, 0, 1e9], columns=list("abcd"))
     return frame.assign(

@@ -6,6 +6,7 @@ from fastml.checks import Array
 
 KINDS: tuple[np.dtype[Any], ...]
 PANEL_WIDTH: int
+SCORE_LANES: int
 CLOCK: int
 VISITS: int
 UPDATES: int
@@ -22,6 +23,7 @@ class Rows:
         scales: Array | None = None,
         is_gathered: bool = False,
     ) -> None: ...
+    def folded(self, groups: Array, constants: Array, width: int) -> Rows: ...
 
 class Walks:
     def __init__(
@@ -36,12 +38,21 @@ class Walks:
         has_intercept: bool,
         epoch: int,
     ) -> None: ...
-    def leave_trail(self, trail: Array, trail_rows: Array, columns: Array) -> None: ...
+    def leave_trail(self, trail: Array) -> None: ...
     def run(self, rows: Rows, picks: Array, origin: int, stop: int, walking: Array) -> bool: ...
 
 def scores(
     rows: Rows, picks: Array, weights: Array, out: Array, needs_only_signs: bool
 ) -> bool: ...
+def replay(
+    rows: Rows,
+    picks: Array,
+    steps: Array,
+    has_intercept: bool,
+    weights: Array,
+    columns: Array,
+    out: Array,
+) -> None: ...
 def shuffle(rows: Array, seed: int) -> None: ...
 def draw(rows: Array, seed: int, clock: int, out: Array) -> None: ...
 
@@ -57,7 +68,7 @@ class Race:
         margins: Array,
         is_positive: Array,
         costs: Array | None,
-        bound: float,
+        is_folded: bool,
     ) -> None: ...
     def unit_rows(self, rows: Rows, picks: Array, out: Array) -> None: ...
     def sparse_margins(self, rows: Rows, picks: Array) -> None: ...

@@ -1,5 +1,6 @@
 """A source's rows in the form that the compiled walk reads, and their scores."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -9,7 +10,6 @@ from fastml import checks, matrices, stages
 from fastml._ext import walk
 from fastml.checks import Array
 from fastml.errors import DivergenceError
-from fastml.matrices import Matrix
 from fastml.source import Source
 
 MAX_ROWS = 2**31 - 1
@@ -32,7 +32,10 @@ class Inputs:
         self.nbytes: int = matrix.data.nbytes + 4 * matrix.nnz if self.is_sparse else matrix.nbytes
         self._row_work = _ROW_WORK + int(4 * (source.entries_per_row or 0) or self.width)
         self._whole: walk.Rows | None = None
-        if self.is_sparse or self._is_readable(matrix) or (is_reread and self._copy_fits()):
+        self.is_folded = False
+        if self.is_sparse:
+            self._whole = self._sparse_rows(is_reread)
+        elif self._is_readable(matrix) or (is_reread and self._copy_fits()):
             self._whole = self._converted(matrix, is_gathered=False)
 
     @property
@@ -48,6 +51,14 @@ class Inputs:
         """What to pass to compiled code together with `picks`."""
         return self._whole or self._converted(self.source.matrix[picks], is_gathered=True)
 
+    def folded(self, groups: Array, constants: Array, width: int) -> "Inputs":
+        """See `walk.Rows.folded`."""
+        assert self._whole is not None
+        narrow = copy.copy(self)
+        narrow._whole = self._whole.folded(groups, constants, width)
+        narrow.width, narrow.is_folded = width, True
+        return narrow
+
     def _is_readable(self, matrix: Array) -> bool:
         is_row_major = matrix.strides[1] == matrix.itemsize or matrix.shape[1] == 1
         is_plain = self.source.encoding.features is None and matrix.dtype in walk.KINDS
@@ -59,15 +70,22 @@ class Inputs:
         room = SPARE_BYTES if _is_mapped(matrix) else max(SPARE_BYTES, self.nbytes)
         return self.height * self.width * dtype.itemsize <= room
 
-    def _converted(self, matrix: Matrix, is_gathered: bool) -> walk.Rows:
+    def _sparse_rows(self, is_reread: bool) -> walk.Rows:
+        matrix, encoding = self.source.matrix, self.source.encoding
+        if encoding.scales is not None and is_reread and matrix.dtype == _FLOAT64:
+            values = encoding.scales[matrix.indices]
+            values *= matrix.data
+            return walk.Rows(type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape))
+        matrix = matrix.astype(_exact_kind(matrix.dtype), copy=False)
+        return walk.Rows(matrix, encoding.centres, encoding.scales)
+
+    def _converted(self, matrix: Array, is_gathered: bool) -> walk.Rows:
         encoding = self.source.encoding
-        if encoding.features or (self.is_sparse and encoding.scales is not None):
+        if encoding.features:
             encoded = stages.encoded(Source(matrix, encoding), _FLOAT64)
             return walk.Rows(encoded, is_gathered=is_gathered)
-        if self.is_sparse:
-            return walk.Rows(matrix.astype(_exact_kind(matrix.dtype), copy=False))
         if not self._is_readable(matrix):
-            matrix = np.require(matrix, _exact_kind(matrix.dtype), "CA")
+            matrix = np.require(matrix, _exact_kind(matrix.dtype), ["C", "A"])
         if encoding.scales is None and encoding.allows_nan:
             return walk.Rows(matrix, np.zeros(self.width), np.ones(self.width), is_gathered)
         return walk.Rows(matrix, encoding.centres, encoding.scales, is_gathered)

@@ -11,20 +11,13 @@ from fastml._ext import walk
 from fastml.checks import Array
 from fastml.kernels.margins import dense_margins
 from fastml.kernels.memory import aligned_zeros
-from fastml.perceptrons.inputs import SPARE_BYTES, Inputs
+from fastml.perceptrons.inputs import Inputs
 from fastml.perceptrons.walking import ENDLESS
 
-_MOST_CANDIDATES = 1024
 _MARGIN_CELLS = 1 << 16  # one block's products stay in the second-level cache
 _SAMPLE_ROWS = 512
 _FEW = 3  # so few candidates are quicker to score one by one
 _FLOAT32 = np.dtype(np.float32)
-
-
-def batch_size(inputs: Inputs) -> int:
-    """As many candidates as fit, with their float32 copies, in half the memory of X."""
-    room = max(SPARE_BYTES, inputs.nbytes // 2)
-    return max(1, min(_MOST_CANDIDATES, room // (16 * (inputs.width + 1))))
 
 
 def whole_costs(row_weights: Array | None) -> Array | None:
@@ -43,11 +36,7 @@ class Screen:
     ) -> None:
         self._inputs, self._rows, self._costs = inputs, rows, costs
         self._is_positive = is_positive.view(np.uint8)
-        self._order, self._is_screened = rows, batch_size(inputs) >= walk.PANEL_WIDTH
-        matrix = inputs.source.matrix
-        terms = 1 + int(np.diff(matrix.indptr).max() if inputs.is_sparse else inputs.width)
-        # For unit vectors, rounding both and summing in any order errs by less than half of this.
-        self._bound = (terms + 4) * float(np.finfo(np.float32).eps)
+        self._order = rows
 
     def exact_costs(self, candidates: Array, rows: Array | None = None) -> Array:
         """By scoring every row, or each of `rows`, with every candidate."""
@@ -65,7 +54,8 @@ class Screen:
 
         With `only_least`, a cost that exceeds another candidate's may also be ENDLESS.
         """
-        if not self._is_screened or len(candidates) <= _FEW:
+        is_wide = candidates.shape[1] > _MARGIN_CELLS  # a whole panel would cost much memory
+        if len(candidates) <= _FEW or (len(candidates) < walk.PANEL_WIDTH and is_wide):
             return self.exact_costs(candidates)
         totals, chosen = np.full(len(candidates), ENDLESS), np.arange(len(candidates))
         if len(self._rows) >= 8 * _SAMPLE_ROWS and len(candidates) >= walk.PANEL_WIDTH:
@@ -125,7 +115,14 @@ class Screen:
         units, margins = _aligned(depth + 1, step), _aligned(size, step)
         left = np.empty((0 if inputs.is_sparse else size, depth), _FLOAT32)
         race = walk.Race(
-            candidates, chosen, totals, units, margins, self._is_positive, self._costs, self._bound
+            candidates,
+            chosen,
+            totals,
+            units,
+            margins,
+            self._is_positive,
+            self._costs,
+            inputs.is_folded,
         )
         done, enough = 0, max(_FEW, len(chosen) // 3)
         while done < len(rows) and race.count > enough:

@@ -141,7 +141,7 @@ class Run:
         self.state = state = state.working_copy(len(self.rows))
         self.walks = range(len(state.weights))
         self.positives = np.array([1] if len(self.walks) == 1 else self.walks, np.int32)
-        self._rules, self._visits = rules, _Visits(inputs, self.rows, rules.order, state.seed)
+        self.rules, self._visits = rules, _Visits(inputs, self.rows, rules.order, state.seed)
         self._set_limits()
         self.kernel = walk.Walks(
             state.weights,
@@ -156,7 +156,7 @@ class Run:
         )
 
     def _set_limits(self) -> None:
-        rules, epoch, counters = self._rules, self.state.epoch, self.state.counters
+        rules, epoch, counters = self.rules, self.state.epoch, self.state.counters
         self._is_solved, self._last_clock, self._last_update = [], [], []
         for k, own in enumerate(counters.tolist()):
             is_solved = not rules.is_online and self._has_rested(own) and not self._errs(k)
@@ -216,7 +216,7 @@ class Run:
         for k in walks:
             if self._has_rested(self.state.counters[k].tolist()):
                 # Rows drawn at random may have missed a wrong one.
-                self._is_solved[k] = self._rules.order != "random" or not self._errs(k)
+                self._is_solved[k] = self.rules.order != "random" or not self._errs(k)
 
     def finish(self) -> bool:
         """Refuse weights that overflowed. Returns whether no walk gets any row wrong."""
