@@ -69,10 +69,10 @@ def tuned(given: dict[str, Any], problem: Problem, state: State) -> dict[str, An
         "dropout": dropout * is_binary,
         "label_smoothing": _label_smoothing(problem),
     }
-    if "epochs" not in given and problem.validation is None and rows in _TRIAL_ROWS:
-        if best := _epochs_before_overfitting(settings | given, problem, state.seed):
-            settings["epochs"] = min(settings["epochs"], math.ceil(_STRETCH * best))
-            settings["dropout"] = dropout
+    is_open = "epochs" not in given and problem.validation is None and rows in _TRIAL_ROWS
+    if is_open and (best := _epochs_before_overfitting(settings | given, problem, state.seed)):
+        settings["epochs"] = min(settings["epochs"], math.ceil(_STRETCH * best))
+        settings["dropout"] = dropout
     return settings
 
 
