@@ -13,6 +13,7 @@ from fastml.layout import round_up
 from fastml.matrices import Matrix
 
 MAX_TAGS = 4096  # a step of Viterbi's takes tags² additions
+_FEW_ENTRIES = 1 << 14
 _OVERFLOW = "The scores of the tags overflow: X holds huge values. Rescale it."
 
 
@@ -83,6 +84,33 @@ def decode(chain: Chain, matrix: Matrix, edges: Array, n_jobs: Any = None) -> Ar
     return out
 
 
+def try_shortcut(chain: Chain, X: Any, scales: Array | None) -> Array | None:
+    """`decode` for one short sequence of plain CSR rows; None for all else, bad input too.
+
+    SciPy's own checks and constructors take many times as long as tagging a sentence.
+    """
+    if not (matrices.is_sparse(X) and X.format == "csr" and X.shape[1:] == (chain.features,)):
+        return None
+    values, columns, starts, rows = X.data, X.indices, X.indptr, X.shape[0]
+    is_plain = (
+        (values.dtype, columns.dtype) == (np.float64, np.int32)
+        and starts.shape == (rows + 1,)
+        and starts[0] == 0 < starts[-1] <= _FEW_ENTRIES
+        and values.shape == columns.shape == (starts[-1],)
+        and rows * chain.tags <= _FEW_ENTRIES
+        and not np.count_nonzero(starts[1:] < starts[:-1])
+        and not np.count_nonzero(columns.view(np.uint32) >= chain.features)
+        and X.has_canonical_format
+    )
+    if not is_plain:
+        return None
+    with np.errstate(all="ignore"):
+        values = values * (1.0 if scales is None else scales.take(columns))
+    edges, out = np.array([0, rows]), np.empty(rows, np.int32)
+    sequences = viterbi.Sequences(values, columns.copy(), starts.astype(np.int64), edges)
+    return out if sequences.decode(chain.table, chain.tags, 0, 1, out) else None
+
+
 class Trainer:
     """The perceptron's weights, and their mean over all visits to a sequence so far."""
 
@@ -107,9 +135,9 @@ class Trainer:
             self._visits += len(some)
         return mistakes
 
-    def finish(self, average: bool) -> Chain:
-        """Averaging is done in place, so no visit may follow."""
+    def finish(self, average: bool, skipped: int) -> Chain:
+        """`skipped` visits would have changed nothing, but count in the mean. None may follow."""
         if average:
             table, lags = self.current.table, self._lags.table
-            table -= np.divide(lags, self._visits, out=lags)
+            table -= np.divide(lags, float(self._visits + skipped), out=lags)
         return self.current

@@ -66,6 +66,17 @@ def test_training_equals_the_reference(form, tags, average, monkeypatch):
     assert average or np.array_equal(model.predict(form(X), lengths), np.concatenate(paths))
 
 
+def test_stopping_early_leaves_the_mean_as_all_epochs_would():
+    X, y = np.eye(5)[[0, 1, 2, 1, 3, 4, 1]], np.array([0, 1, 2, 3, 1, 0, 1])
+    model = StructuredPerceptron(shuffle=False, preprocess=None).fit(X, y, [2, 3, 2])
+    assert model.n_iter_ < 10
+    visits = list(zip(np.split(X, [2, 5]), np.split(y, [2, 5]), strict=True))
+    expected = reference.average(reference.train(visits * 10, 5, 4))
+    for ours, theirs in zip(weights_of(model), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+    np.testing.assert_array_equal(model.predict(X, [2, 3, 2]), y)
+
+
 def test_english_parts_of_speech():
     (words, tags, lengths), (new_words, *answers) = map(real_data.tagged_words, ("dev", "test"))
     vectorizer = DictVectorizer()
@@ -99,6 +110,36 @@ def test_a_frame_of_words_empty_sequences_and_a_pickle():
     assert pickle.loads(pickle.dumps(model)).predict(frame, [0] + [2] * 10).tolist() == tags
 
 
+@pytest.mark.parametrize("preprocess", ["auto", None])
+def test_a_sequence_is_tagged_alone_as_in_a_batch(preprocess):
+    X, y, lengths = sequences()
+    X = scipy.sparse.csr_array(X * [1, 10, 0.1, 1, 1, 1])
+    model = StructuredPerceptron(preprocess=preprocess, random_state=0).fit(X, y, lengths)
+    assert tagging.try_shortcut(model._model.chain, X[:9], None) is not None
+    alone = [model.predict(X[a:b]) for a, b in itertools.pairwise([0, *lengths.cumsum()])]
+    np.testing.assert_array_equal(np.concatenate(alone), model.predict(X, lengths))
+
+
+@pytest.mark.parametrize("place", [0, 1, -1])
+@pytest.mark.parametrize(
+    ("part", "value", "message"),
+    [
+        ("data", np.nan, "NaN"),
+        ("data", -np.inf, "infinity"),
+        ("indices", 6, "malformed"),
+        ("indices", -1, "malformed"),
+        ("indptr", 999, "malformed"),
+    ],
+)
+def test_a_damaged_sequence_is_refused(part, value, message, place):
+    X, y, lengths = sequences()
+    X = scipy.sparse.csr_array(X * 1.0)
+    model, sequence = StructuredPerceptron(random_state=0).fit(X, y, lengths), X[:9]
+    getattr(sequence, part)[place] = value
+    with pytest.raises(ValueError, match=message):
+        model.predict(sequence)
+
+
 def test_rows_without_any_entry():
     X = scipy.sparse.csr_array((6, 3))
     model = StructuredPerceptron(average=False).fit(X, [0, 1, 2] * 2, [3, 3])
@@ -125,6 +166,9 @@ def test_refusals():
     X, y, lengths = sequences()
     with pytest.raises(ValueError, match="overflow"):
         StructuredPerceptron(preprocess=None).fit(X * 1e200, y, lengths)
+    for dicts in ([{"word": "a"}], [[{"word": "a"}]]):
+        with pytest.raises(TypeError, match="DictVectorizer"):
+            StructuredPerceptron().fit(dicts, ["article"])
     with pytest.raises(TooLargeError, match="number of tags"):
         StructuredPerceptron().fit(np.ones((5000, 1)), np.arange(5000))
     with pytest.raises(ValueError, match="column for each tag"):

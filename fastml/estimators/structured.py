@@ -42,7 +42,7 @@ class StructuredPerceptron(TableEstimator[Tagger]):
     Parameters
     ----------
     max_iter : int
-        The limit on epochs. An epoch without a mistake is the last.
+        Epochs. Those after one without a mistake count in the mean, but need not be run.
     average : bool
         Keep the mean of the weights over all visits to a sequence, rather than the last ones.
     shuffle : bool
@@ -78,7 +78,7 @@ class StructuredPerceptron(TableEstimator[Tagger]):
             checks.flag("shuffle", self.shuffle),
         )
         threads.check_n_jobs(self.n_jobs)
-        rng, table = np.random.default_rng(checks.seed(self.random_state)), Table(X)
+        rng, table = np.random.default_rng(checks.seed(self.random_state)), _table(X)
         edges = segment_edges(lengths, table.shape[0])
         labels, codes = targets.learn_labels(y, table.shape[0], None)
         tags = checks.integer("The number of tags in y", len(labels.classes), 2, tagging.MAX_TAGS)
@@ -89,7 +89,8 @@ class StructuredPerceptron(TableEstimator[Tagger]):
             mistakes.append(
                 trainer.visit((rng.permutation if shuffle else np.arange)(len(edges) - 1))
             )
-        self._fitted = Tagger(preprocessor, labels, trainer.finish(average), tuple(mistakes))
+        chain = trainer.finish(average, skipped=(epochs - len(mistakes)) * (len(edges) - 1))
+        self._fitted = Tagger(preprocessor, labels, chain, tuple(mistakes))
         return self
 
     def _fit_preprocessor(self, table: Table) -> Preprocessor:
@@ -104,9 +105,14 @@ class StructuredPerceptron(TableEstimator[Tagger]):
 
     def predict(self, X: Any, lengths: Any = None) -> Array:
         """A tag for each row, end to end."""
-        model, matrix = self._model, self.preprocessor_.transform(X)
-        edges = segment_edges(lengths, matrix.shape[0])
-        return model.labels.classes[tagging.decode(model.chain, matrix, edges, self.n_jobs)]
+        model, preprocessor, codes = self._model, self.preprocessor_, None
+        if lengths is None and preprocessor.takes_sparse:
+            codes = tagging.try_shortcut(model.chain, X, preprocessor.encoding.scales)
+        if codes is None:
+            matrix = preprocessor.transform(_table(X))
+            edges = segment_edges(lengths, matrix.shape[0])
+            codes = tagging.decode(model.chain, matrix, edges, self.n_jobs)
+        return model.labels.classes[codes]
 
     def score(self, X: Any, y: Any, lengths: Any = None) -> float:
         """The share of the tags that are right."""
@@ -151,3 +157,15 @@ class StructuredPerceptron(TableEstimator[Tagger]):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _table(X: Any) -> Table:
+    first = X[0] if isinstance(X, list) and X else None
+    if isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(first, dict):
+        raise TypeError(
+            "X holds dicts. Turn them into rows with scikit-learn's DictVectorizer, with the "
+            "sequences end to end, and pass their lengths."
+        )
+    return Table(X)
