@@ -36,7 +36,9 @@ def test_a_multilabel_model_asks_near_either_boundary():
     assert np.abs(pool[select_queries(model, pool, 6, random_state=0)]).min(axis=1).max() < 0.1
 
 
-@pytest.mark.parametrize("exclude", [range(190), set(range(190)), np.arange(200) < 190])
+@pytest.mark.parametrize(
+    "exclude", [range(190), set(range(190)), dict.fromkeys(range(190)).keys(), np.arange(200) < 190]
+)
 def test_excluded_rows_are_left_out(exclude):
     assert sorted(select_queries(None, X, 10, exclude=exclude)) == list(range(190, 200))
 
@@ -53,6 +55,13 @@ def test_a_pipeline_over_raw_text():
     model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(["good", "bad"], [1, 0])
     texts = ["good"] * 10 + ["good bad"] * 5 + ["bad"] * 10
     assert texts[select_queries(model, texts, 1)[0]] == "good bad"
+
+
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_raw_text_before_any_label(form):
+    model, texts = make_pipeline(CountVectorizer(), LinearClassifier()), ["good"] * 9 + ["bad"] * 3
+    assert {texts[row] for row in select_queries(model, form(texts), 2)} == {"good", "bad"}
+    assert not hasattr(model[0], "vocabulary_")
 
 
 @pytest.mark.parametrize("kind", [LinearClassifier, MLPClassifier])

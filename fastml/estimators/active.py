@@ -1,9 +1,11 @@
 """Active learning: choose the rows whose labels are worth asking for."""
 
 import itertools
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -21,7 +23,7 @@ _STARTS, _ITERATIONS = 3, 30
 
 
 def select_queries(
-    model: Any, pool: Any, n: int, *, exclude: Any = (), random_state: Any = None
+    model: Any, pool: Any, n: int, *, exclude: Any = None, random_state: Any = None
 ) -> Array:
     """The positions in `pool` of `n` rows to label next: uncertain ones, unlike each other.
 
@@ -35,7 +37,7 @@ def select_queries(
         Any with `predict_proba` or `decision_function`, fitted or not.
     pool : frame, array or sparse matrix
     n : int
-    exclude : positions, or a mask
+    exclude : positions, a mask or None
         Rows not to choose, such as those that have a label already.
     random_state : int, NumPy generator or None
 
@@ -46,8 +48,11 @@ def select_queries(
     """
     rng = np.random.RandomState(checks.seed(random_state) % 2**32)
     is_fitted = _is_fitted(model)
-    if is_fitted and isinstance(model, Pipeline):
-        model, pool = model[-1], model[:-1].transform(pool) if len(model) > 1 else pool
+    if isinstance(model, Pipeline) and len(model) > 1:
+        if is_fitted:
+            model, pool = model[-1], model[:-1].transform(pool)
+        elif _holds_documents(pool):  # only the first step can make rows of them
+            pool = clone(model[0]).fit_transform(pool)
     table = Table(pool)
     free = _free_rows(table.shape[0], exclude)
     if checks.integer("n", n) > len(free):
@@ -75,9 +80,16 @@ def _is_fitted(model: Any) -> bool:
     return True
 
 
+def _holds_documents(pool: Any) -> bool:
+    is_flat = len(pool.shape) == 1 if hasattr(pool, "shape") else True
+    return is_flat and isinstance(next(iter(pool), None), str | dict)
+
+
 def _free_rows(rows: int, exclude: Any) -> Array:
     is_free = np.ones(rows, bool)
-    given = np.array(list(exclude)) if isinstance(exclude, set) else np.asarray(exclude)
+    given = np.asarray(
+        [] if exclude is None else [*exclude] if isinstance(exclude, Set) else exclude
+    )
     try:
         is_free[given if given.size else []] = False
     except IndexError as error:
