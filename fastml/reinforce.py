@@ -40,16 +40,25 @@ def discounted_returns(rewards: Array, edges: Array, gamma: float) -> Array:
     return returns
 
 
-def softmax_targets(chances: Array, actions: Array, advantages: Array, entropy: float) -> Array:
+def shares(edges: Array) -> Array:
+    """Each step's share of its episode.
+
+    One action moves the return of a long episode little, and a whole bonus a step would drown that.
+    """
+    lengths = np.diff(edges)
+    return np.repeat(1 / lengths, lengths)
+
+
+def softmax_targets(chances: Array, actions: Array, advantages: Array, bonuses: Array) -> Array:
     """Targets that turn the cross-entropy's gradient into the policy gradient.
 
     By the logits, a cross-entropy's slope is p - target, and the slope g that we want is that of
-    -advantage·log p[action] - entropy·(H(p) + BARRIER·mean(log p)). So the target is p - g. Once
+    -advantage·log p[action] - bonus·(H(p) + BARRIER·mean(log p)). So the target is p - g. Once
     the policy has moved, these targets also pull it back towards p, which steadies later batches.
     """
     surprises = scipy.special.entr(chances)  # -p·log p
     ascent = surprises - chances * surprises.sum(axis=1, keepdims=True)
-    ascent = entropy * (ascent + BARRIER * (1 / chances.shape[1] - chances))
+    ascent = bonuses[:, None] * (ascent + BARRIER * (1 / chances.shape[1] - chances))
     ascent -= advantages[:, None] * chances
     ascent[np.arange(len(actions)), actions] += advantages
     return chances + ascent

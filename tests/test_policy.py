@@ -28,11 +28,13 @@ def matches_sign(actions):
 def test_the_targets_give_the_policy_gradient():
     rng, network = np.random.default_rng(0), Network([3, 4, 5], "tanh", "log_loss", "float64", 0)
     X, actions, advantages = rng.normal(size=(9, 3)), rng.integers(5, size=9), rng.normal(size=9)
-    logits = network.forward(X)
+    logits, bonuses = network.forward(X), 0.3 * reinforce.shares(np.array([0, 1, 5, 9]))
+    np.testing.assert_allclose(bonuses, [0.3] + [0.075] * 8)
     chances = scipy.special.softmax(logits, axis=1)
-    slopes = (chances - reinforce.softmax_targets(chances, actions, advantages, 0.3)) / 9
+    slopes = (chances - reinforce.softmax_targets(chances, actions, advantages, bonuses)) / 9
     expected = scipy.optimize.approx_fprime(
-        logits.ravel(), lambda z: -reference.objective(z.reshape(9, 5), actions, advantages, 0.3)
+        logits.ravel(),
+        lambda z: -reference.objective(z.reshape(9, 5), actions, advantages, bonuses),
     )
     np.testing.assert_allclose(slopes.ravel(), expected, atol=1e-6)
 
@@ -54,9 +56,9 @@ def test_digits_from_right_or_wrong():
     assert learning_loops.digit_bandit(seed=0) >= 0.93
 
 
-def test_cartpole_is_balanced_ever_longer():
-    returns = learning_loops.cartpole(seed=0, episodes=100)
-    assert np.mean(returns[-20:]) > 100 > np.mean(returns[:10])
+def test_cartpole_is_solved():
+    returns = learning_loops.cartpole(seed=0)
+    assert np.mean(returns[-100:]) >= 475
 
 
 @pytest.mark.parametrize(("gamma", "choice"), [(0.99, 1), (0.1, 0)])

@@ -29,7 +29,7 @@ from fastml.training import Problem, Recipe, State
 
 _CHANCES, _VALUES = Link(SOFTMAX), Link(SCORE, flat=True)
 _FLOAT32 = np.dtype(np.float32)
-_RATE = 0.05  # over the root of a layer's inputs
+_RATE, _LEAST_INPUTS = 0.025, 64  # over the root of a layer's inputs; more makes episodes erratic
 _CHOICE, _ESTIMATE = Loss("log_loss"), Loss("squared_error")
 
 
@@ -60,7 +60,8 @@ class PolicyGradient(TableEstimator[Agent], Embeddable):
     gamma : float
         What a reward is worth for each step that it comes later.
     entropy_bonus : float
-        The reward for staying undecided, which keeps the agent exploring.
+        The reward for staying undecided, which keeps the agent exploring. An episode earns it once,
+        by the mean entropy of its steps.
     batch_size : int
         `learn` makes one pass over its steps, with an update for each batch.
     preprocess : "auto" or None
@@ -114,7 +115,10 @@ class PolicyGradient(TableEstimator[Agent], Embeddable):
         table, count = Table(X), self._action_count(agent)
         bonus = checks.number("entropy_bonus", self.entropy_bonus)
         chosen = _read_actions(actions, table.shape[0], count)
-        returns = self._returns(rewards, lengths, table.shape[0])
+        edges = (
+            np.arange(len(chosen) + 1) if lengths is None else segment_edges(lengths, len(chosen))
+        )
+        returns = self._returns(rewards, edges)
         preprocessor, source = self._prepare(agent, table)
 
         scaling = self._scaling(agent, returns)
@@ -123,7 +127,9 @@ class PolicyGradient(TableEstimator[Agent], Embeddable):
         policy = self._carried(agent.policy, preprocessor, _logits(count), agent.dice.seed)
         advantages = scaled[:, 0] - self._outputs(baseline, source, _VALUES)
         chances = self._outputs(policy, source, _CHANCES)
-        wanted = reinforce.softmax_targets(chances, chosen, advantages, bonus)
+        wanted = reinforce.softmax_targets(
+            chances, chosen, advantages, bonus * reinforce.shares(edges)
+        )
         self._fitted = Agent(
             agent.dice,
             self._trained(policy, source, wanted),
@@ -187,11 +193,10 @@ class PolicyGradient(TableEstimator[Agent], Embeddable):
         widths = check_sizes("hidden_layer_sizes", self.hidden_layer_sizes)
         return widths, check_activations(self.activation, len(widths))
 
-    def _returns(self, rewards: Any, lengths: Any, rows: int) -> Array:
-        edges = np.arange(rows + 1) if lengths is None else segment_edges(lengths, rows)
+    def _returns(self, rewards: Any, edges: Array) -> Array:
         gamma = checks.number("gamma", self.gamma, "[0, 1]")
         return reinforce.discounted_returns(
-            targets.read_flat("rewards", rewards, rows), edges, gamma
+            targets.read_flat("rewards", rewards, int(edges[-1])), edges, gamma
         )
 
     def _prepare(self, agent: Agent, table: Table) -> tuple[Preprocessor, Source]:
@@ -241,7 +246,7 @@ class PolicyGradient(TableEstimator[Agent], Embeddable):
         return replace(model, network=network, state=state)
 
     def _recipe(self, architecture: Architecture) -> Recipe:
-        rates = [_RATE / math.sqrt(max(inputs, 16)) for inputs, _ in architecture.shapes]
+        rates = [_RATE / math.sqrt(max(inputs, _LEAST_INPUTS)) for inputs, _ in architecture.shapes]
         if not checks.is_auto(self.learning_rate_init):
             rate = checks.number("learning_rate_init", self.learning_rate_init, "(0, inf)")
             rates = [rate] * len(rates)

@@ -12,9 +12,9 @@ def returns(rewards: Array, gamma: float) -> Array:
     )
 
 
-def objective(logits: Array, actions: Array, advantages: Array, entropy_bonus: float) -> float:
-    """An update climbs its gradient."""
+def objective(logits: Array, actions: Array, advantages: Array, bonuses: Array) -> float:
+    """An update climbs its gradient. The steps of an episode share one entropy bonus."""
     log_p = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))  # (steps, actions)
     entropy = -(np.exp(log_p) * log_p).sum(axis=1)
-    bonus = entropy_bonus * (entropy + 0.1 * log_p.mean(axis=1))  # no chance may fall to zero
+    bonus = bonuses * (entropy + 0.1 * log_p.mean(axis=1))  # no chance may fall to zero
     return np.mean(advantages * log_p[np.arange(len(actions)), actions] + bonus)
