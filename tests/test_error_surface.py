@@ -1,6 +1,7 @@
 import _thread
 import contextlib
 import functools
+import itertools
 import tracemalloc
 from fractions import Fraction
 
@@ -58,6 +59,24 @@ def test_each_cell_is_the_references_loss(loss, rows, w, b, is_weighted):
     check(*rows_for(loss, rows), w, b, loss, weights)
 
 
+@pytest.mark.parametrize("loss", ["huber", "log_loss"])
+@pytest.mark.parametrize("reach", [1e-9, 0.1, 3, 50, 1e4])
+def test_long_lines_of_weighted_rows(loss, reach):
+    """These are binned, or interpolated wherever the cells are dense."""
+    x, y = rows_for(loss, 600)
+    even = np.linspace(-reach, reach, 151)
+    for b in (even, even**3 / reach**2, np.append(np.repeat(even[::-2], 2), [1e12, -1e9])):
+        check(x, y, [-30, 0, 2], b, loss, np.exp(x))
+
+
+@pytest.mark.parametrize("delta", [1e-12, 1e-3, 1e9])
+def test_huber_with_any_delta_near_a_perfect_fit(delta):
+    x, b = np.arange(-8.0, 9), np.linspace(-1, 1, 65)
+    y = 2 * x + 2.0**-20 * (-1) ** x
+    wanted = surfaces.error_surface(x, y, [2, 3], b, functools.partial(losses.huber, delta=delta))
+    assert_allclose(error_surface(x, y, [2, 3], b, "huber", huber_delta=delta).values, wanted, 1e-8)
+
+
 @every_loss
 def test_rows_that_lie_exactly_on_cells(loss):
     x, y = np.arange(-6.0, 7) // 2, np.arange(13.0) % 2
@@ -81,20 +100,25 @@ def test_log_loss_of_chances_and_of_large_scores(reach):
 
 
 def test_a_tiny_log_loss_keeps_its_digits():
-    values = error_surface([-1, 1], [0, 1], [50, 100, 300], 0, "log_loss").values
-    assert_allclose(values[:, 0], np.exp([-50, -100, -300]), rtol=1e-12)
+    values = error_surface([-1, 1], [0, 1], [50, 100], 0, "log_loss").values
+    assert_allclose(values[:, 0], np.exp([-50, -100]), rtol=1e-12)
+    b = np.linspace(-5, 5, 200)
+    values = error_surface([-1, 1], [0, 1], 300, b, "log_loss").values
+    assert_allclose(values[0], np.exp(-300) * np.cosh(b), rtol=1e-12)
 
 
 @pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss != "zero_one"])
-def test_far_from_zero(loss):
+@pytest.mark.parametrize("cells", [4, 70])
+def test_far_from_zero(loss, cells):
     """Plain float64 would lose seven digits of each score, so these are exact fractions."""
     x, y = rows_for(loss, 40)
     x, w = x + 1e9, 1.3 + np.array([0, 1e-9, -2e-9])
-    b = -1.3e9 + np.linspace(-1, 2, 4)
-    values = error_surface(x, y, w, b, loss, **SETTINGS).values
-    for i, j in np.ndindex(values.shape):
+    b, weights = -1.3e9 + np.linspace(-1, 2, cells), 1.0 + np.arange(40) % 2 * (cells > 4)
+    values = error_surface(x, y, w, b, loss, sample_weight=weights, **SETTINGS).values
+    for i, j in itertools.product(range(3), range(0, cells, cells // 4)):
         scores = np.array([[float(Fraction(b[j]) + Fraction(w[i]) * Fraction(at))] for at in x])
-        assert values[i, j] == pytest.approx(TWINS[loss](scores, y[:, None])[0].mean(), rel=1e-12)
+        wanted = np.average(TWINS[loss](scores, y[:, None])[0], weights=weights)
+        assert values[i, j] == pytest.approx(wanted, rel=1e-12)
 
 
 def test_mistakes_far_from_zero():
@@ -163,8 +187,9 @@ def test_pieces_and_threads_change_nothing_and_stay_in_their_memory(monkeypatch,
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "poisson"])
 def test_overflow_is_infinite(loss):
-    surface = error_surface([-1e10, 3e10], [1, 2], [1e300, 0], [0, 1], loss)
-    assert_array_equal(np.isposinf(surface.values), [[True, True], [False, False]])
+    surface = error_surface([-1e10, 3e10], [1, 2], [1e300, 0], np.linspace(0, 1, 70), loss)
+    assert np.isposinf(surface.values[0]).all()
+    assert np.isfinite(surface.values[1]).all()
 
 
 @every_loss
@@ -182,8 +207,9 @@ def test_memory_is_the_grid_plus_the_rows(loss):
 def test_progress(capsys):
     error_surface(LEE_X, LEE_Y)
     assert not capsys.readouterr().err
-    error_surface(LEE_X, LEE_Y, verbose=True)
-    assert "100%" in capsys.readouterr().err
+    for job in [(LEE_X, LEE_Y), ([1, 2], [0.2, 0.7], [1, 2], np.linspace(0, 9, 300), "log_loss")]:
+        error_surface(*job, verbose=True)
+        assert "100%" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("shape", [(1000, 1000), (1, 1_000_000)])
@@ -196,7 +222,7 @@ def test_ctrl_c_ends_a_long_grid(monkeypatch, shape):
             _thread.interrupt_main()
 
     monkeypatch.setattr(grid, "progress", lambda *_: contextlib.nullcontext(press_once))
-    w, b = (np.linspace(-1000, 1000, length) for length in shape)
+    w, b = (np.linspace(-1e6, 1e6, length) for length in shape)
     with pytest.raises(KeyboardInterrupt):
         error_surface(*rows_for("log_loss", 20_000), w, b, "log_loss", n_jobs=None)
     assert 0 < sum(done) < 10_000

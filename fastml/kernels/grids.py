@@ -11,7 +11,7 @@ from fastml.kernels.memory import Doubles, Ints, Struct, struct, view_as
 from fastml.kernels.vectors import fma, keep_first, lanes, load, splat, store, total, where
 
 BLOCK = 512  # rows at once
-SCRATCH_LINES = 4  # a call's scratch memory: this many lines of `Grid.step`, and two blocks
+SCRATCH_LINES, SCRATCH_BLOCKS = 4, 4  # a call's scratch memory: lines of `Grid.step`, then blocks
 _LOG_LARGEST = 560.0  # of a product: times one more exp(offset), it still fits
 _FACTORS = 4  # multiplied while a product is in a register
 FACTORED_RANGE = _LOG_LARGEST / _FACTORS - 1  # the largest score that `logistic_lines` takes
@@ -108,7 +108,7 @@ def poisson_lines(
             grid.values[i * grid.values_step + j] = total(least) + rise
 
 
-# ---- Losses with a corner or a step: bin the rows between the offsets, which must ascend
+# ---- Losses in pieces: bin the rows between the offsets, which must ascend
 
 
 @inline
@@ -135,13 +135,20 @@ def _search(edges: Doubles, count: int, keys: Doubles, rows: int, places: Ints) 
 
 
 @inline
+def _find_keys(grid: Grid, w: float, start: int, keys: Doubles, sign: float) -> int:
+    """For a block of rows: the offsets at which their residuals vanish. Returns how many."""
+    rows = min(BLOCK, grid.rows - start)
+    for r in range(0, rows, lanes(keys)):
+        store(keys + r, fma(load(grid.x + (start + r)), -w, load(grid.y + (start + r))) * sign)
+    return rows
+
+
+@inline
 def _find_places(
     grid: Grid, w: float, start: int, edges: Doubles, keys: Doubles, is_even: int
 ) -> Ints:
-    """For a block of rows: the offsets at which their residuals vanish, and their bins."""
-    rows, places = min(BLOCK, grid.rows - start), view_as(keys + BLOCK, np.int64)
-    for r in range(0, rows, lanes(keys)):
-        store(keys + r, fma(load(grid.x + (start + r)), -w, load(grid.y + (start + r))))
+    """Fill `keys` for a block of rows, and return their bins."""
+    rows, places = _find_keys(grid, w, start, keys, 1.0), view_as(keys + BLOCK, np.int64)
     if is_even:
         _place_evenly(edges, grid.columns, keys, rows, places)
     else:
@@ -193,6 +200,61 @@ def mistake_lines(grid: Grid, first: int, last: int, scratch: Doubles, labels: I
         for j in range(grid.columns - 1, -1, -1):
             wrong += bins[2 * j + 3]
             line[j] += wrong
+
+
+@inline
+def _bin_bends(
+    grid: Grid, start: int, rows: int, edges: Doubles, bins: Doubles, keys: Doubles, delta: float
+) -> None:
+    """Right of its key, a row's Huber loss is a parabola as far as `delta`, and then straight.
+
+    Each cell's bin gets what the rows add there to the value, the slope and the curvature.
+    """
+    bends, firsts = keys + BLOCK, view_as(keys + 2 * BLOCK, np.int64)
+    lasts = firsts + BLOCK
+    for r in range(rows):
+        bends[r] = keys[r] + delta
+    _search(edges, grid.columns, keys, rows, firsts)
+    _search(edges, grid.columns, bends, rows, lasts)
+    for r in range(rows):
+        first, last, share, slope = firsts[r], lasts[r], grid.shares[start + r], 0.0
+        if first < last:
+            three, error = bins + 3 * first, edges[first] - keys[r]
+            three[0] += share * error * error / 2
+            three[1] += share * error
+            three[2] += share
+            bins[3 * last - 1] -= share
+            slope = edges[last - 1] - keys[r]
+        if last < grid.columns:
+            three, rise = bins + 3 * last, share * (delta - slope)
+            three[0] += rise * (edges[last] - keys[r] - (delta + slope) / 2)
+            three[1] += rise
+
+
+@kernel
+def huber_lines(grid: Grid, first: int, last: int, scratch: Doubles, delta: float) -> None:
+    """The scores that are too high, and then in a mirror those too low. Both sums only grow."""
+    edges, bins, keys = scratch, scratch + grid.step, scratch + SCRATCH_LINES * grid.step
+    for i in range(first, last):
+        _offsets(grid, i, edges)
+        line, w, end = grid.values + i * grid.values_step, grid.w[i], grid.columns - 1
+        for is_mirrored in range(2):
+            _clear(bins, 3 * grid.step)
+            for start in range(0, grid.rows, BLOCK):
+                rows = _find_keys(grid, w, start, keys, 1.0 - 2 * is_mirrored)
+                _bin_bends(grid, start, rows, edges, bins, keys, delta)
+            value = slope = curvature = 0.0
+            for j in range(grid.columns):
+                gap = edges[j] - edges[max(j - 1, 0)]
+                bend = gap * curvature if gap <= 2 * delta else 0.0  # no parabola is so long
+                value += gap * (slope + bend / 2) + bins[3 * j]
+                slope, curvature = slope + bend + bins[3 * j + 1], curvature + bins[3 * j + 2]
+                if is_mirrored:
+                    line[end - j] += value
+                else:
+                    line[j] = value
+            for j in range(end // 2 + 1):
+                edges[j], edges[end - j] = -edges[end - j], -edges[j]
 
 
 # ---- Cross-entropy: Σ log(1 + exp(w·x + b)) = log Π(1 + exp(w·x)·exp(b))

@@ -11,11 +11,13 @@ from fastml.kernels.compiler import Kernel
 from fastml.kernels.memory import aligned_zeros
 from fastml.layout import round_up
 from fastml.losses import Loss
+from fastml.surfaces import panels
 from fastml.surfaces.grid import Advance, in_pieces, mark_overflow
 from fastml.surfaces.points import ZERO_ONE, Points
 
 _FLOAT64 = np.dtype(np.float64)
 _EVEN = 1e-13  # of an axis's span: steps this close to equal are found by division
+_LEAST_HUBER_BINS = 64  # for fewer cells in a line, a pass for each is quicker
 
 
 class _Method(NamedTuple):
@@ -23,6 +25,7 @@ class _Method(NamedTuple):
     arguments: tuple[Any, ...]
     row_work: float  # for one w, in the units of `threads`
     cell_work: float
+    is_smooth: bool = False  # `panels` may stand in for most cells
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -30,8 +33,7 @@ def fill(
     points: Points, loss: Loss, w: Array, b: Array, n_jobs: Any, advance: Advance = bool
 ) -> Array:
     """The (len(w), len(b)) losses."""
-    is_binned = loss.has_corner or loss.name == ZERO_ONE
-    order = np.argsort(b) if is_binned and np.any(b[1:] < b[:-1]) else None
+    order = np.argsort(b) if np.any(b[1:] < b[:-1]) else None
     b = b if order is None else b[order]
     shifts = _shifts(w, points.x_centre, points.y_centre)
     method = _choose(points, loss, w, b, shifts[0])
@@ -39,27 +41,46 @@ def fill(
     y = aligned_zeros(len(points.y), _FLOAT64) if loss.name == ZERO_ONE else points.y
     shared: dict[str, Any] = {"x": points.x, "y": y, "shares": points.shares, "rows": len(y)}
     shared |= {"w": w, "highs": shifts[0], "lows": shifts[1]}
-    kernel, row_work = method.kernel[_FLOAT64], method.row_work * len(y)
+    for cells, is_panel in panels.split(b) if method.is_smooth else [(slice(None), False)]:
+        if is_panel:
+            nodes, matrix = panels.interpolation(b[cells])
+            known, gain = np.empty((len(w), len(nodes))), matrix.shape[1] / len(nodes)
+            _compute(method, shared, nodes, known, n_jobs, advance, gain)
+            out = np.matmul(known, matrix, out=values[:, cells])
+            np.abs(out, out=out)  # where the loss underflows, the polynomial may dip below zero
+        else:
+            _compute(method, shared, b[cells], values[:, cells], n_jobs, advance)
+    if order is not None:
+        for line in values:
+            line[order] = line.copy()
+    return mark_overflow(values) if np.isnan(values.min()) else values
+
+
+def _compute(
+    method: _Method,
+    shared: dict[str, Any],
+    b: Array,
+    out: Array,
+    n_jobs: Any,
+    advance: Advance,
+    gain: float = 1.0,
+) -> None:
+    """Run the kernel on every line of `out`. Each cell counts as `gain` cells of progress."""
+    kernel, row_work = method.kernel[_FLOAT64], method.row_work * shared["rows"]
     # Where even one line takes long, it is done a part at a time.
     width = max(64, int(max(threads.WORK_PER_CALL, row_work) / method.cell_work))
 
     def run(first: int, last: int) -> None:
         part = b[start : start + width]
         step = round_up(len(part) + 1, 8)
-        scratch = aligned_zeros(grids.SCRATCH_LINES * step + 2 * grids.BLOCK, _FLOAT64)
-        out = values[:, start:]
-        grid = grids.Grid(
-            **shared, b=part, columns=len(part), step=step, values=out, values_step=len(b)
-        )
-        kernel(grid, first, last, scratch, *method.arguments)
-        advance((last - first) * len(part))
+        size = grids.SCRATCH_LINES * step + grids.SCRATCH_BLOCKS * grids.BLOCK
+        values = {"values": out[:, start:], "values_step": out.strides[0] // out.itemsize}
+        grid = grids.Grid(**shared | values, b=part, columns=len(part), step=step)
+        kernel(grid, first, last, aligned_zeros(size, _FLOAT64), *method.arguments)
+        advance((last - first) * len(part) * gain)
 
     for start in range(0, len(b), width):
-        in_pieces(run, len(w), row_work + method.cell_work * min(width, len(b) - start), n_jobs)
-    if order is not None:
-        for line in values:
-            line[order] = line.copy()
-    return mark_overflow(values) if np.isnan(values.min()) else values
+        in_pieces(run, len(out), row_work + method.cell_work * min(width, len(b) - start), n_jobs)
 
 
 def _choose(points: Points, loss: Loss, w: Array, b: Array, shifts: Array) -> _Method:
@@ -72,13 +93,16 @@ def _choose(points: Points, loss: Loss, w: Array, b: Array, shifts: Array) -> _M
         under, over = (loss.quantile, 1 - loss.quantile) if loss.name == "quantile" else (1.0, 1.0)
         is_even = _is_even(b)
         return _Method(grids.corner_lines, (under, over, is_even), 120 if is_even else 400, 150)
+    if loss.name == "huber" and len(b) >= _LEAST_HUBER_BINS:
+        return _Method(grids.huber_lines, (loss.huber_delta,), 1600, 400)
     if loss.name == "log_loss" and _can_factor(points, w, b, shifts):
         return _Method(grids.logistic_lines, (rows - int(points.y.sum()),), 200, 6 * rows + 150)
     record, _ = loss.record(_FLOAT64, np.ones(1))
     if loss.name == "poisson" and (mean := points.mean(points.y)):
         tops = np.maximum(w * points.x.min(), w * points.x.max())
         return _Method(grids.poisson_lines, (record, tops, mean), 400, 800)
-    return _Method(grids.plain_lines, (record,), 0, (20 if loss.name == "huber" else 80) * rows)
+    work = 20 if loss.name == "huber" else 200
+    return _Method(grids.plain_lines, (record,), 0, work * rows, loss.name == "log_loss")
 
 
 def _residual_moments(points: Points, w: Array) -> tuple[Array, Array]:
