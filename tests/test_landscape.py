@@ -1,3 +1,5 @@
+import _thread
+import contextlib
 import functools
 import pickle
 import tracemalloc
@@ -12,13 +14,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss, mean_poisson_deviance
+from test_memory_safety import fenced_zeros
 
 import fastml
 from fastml import Network, loss_landscape
 from fastml.kernels.activations import ACTIVATIONS
 from fastml.reference import losses, surfaces
 from fastml.reference.network import Model
-from fastml.surfaces import slabs
+from fastml.surfaces import slabs, survey
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(150, 3)) * [1, 50, 0.01] + [0, 1000, 5]
@@ -108,6 +111,16 @@ def test_many_slabs_of_sparse_rows(monkeypatch, sizes):
     X[1000, 2] = np.nan
     with pytest.raises(ValueError, match=r"NaN.*row 1000, column 2"):
         loss_landscape(network, X, y)
+
+
+@pytest.mark.parametrize("sizes", [(3, 1), (3, 5, 17), (3, 33, 9), (3, 64, 64, 1), (3, 129, 47, 2)])
+def test_the_kernels_stay_in_their_memory(monkeypatch, sizes):
+    network, y = Network(sizes, random_state=0), np.ones((37, sizes[-1]))
+    job = functools.partial(loss_landscape, network, X[:37], y, axes=([1], np.linspace(-9, 9, 70)))
+    wanted = job().values
+    for module in (slabs, survey):
+        monkeypatch.setattr(module, "aligned_zeros", fenced_zeros)
+    assert_array_equal(job().values, wanted)
 
 
 def squared(model, X, y):
@@ -248,6 +261,20 @@ def test_memory_does_not_follow_rows_times_units():
 def test_progress(capsys):
     loss_landscape(mlp(), FRAME, Y, resolution=5, verbose=True)
     assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_ctrl_c_ends_a_long_grid(monkeypatch, activation):
+    done = []
+
+    def press(cells):
+        done.append(cells)
+        _thread.interrupt_main()
+
+    monkeypatch.setattr(survey, "progress", lambda *_: contextlib.nullcontext(press))
+    with pytest.raises(KeyboardInterrupt):
+        loss_landscape(Network([3, 64, 64, 1], activation), X, Y, resolution=1000, n_jobs=None)
+    assert 0 < sum(done) < 20_000
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,7 @@ def plot_relief_3d(relief: Relief, ax: Any = None) -> ReliefArtists:
     lowest = _mark_lowest(ax, relief, [*_lowest_place(relief), heights.min()])
     height = ("log₁₀ " if relief.log else "") + canvas.loss_text(relief.loss)
     canvas.label(ax, xlabel=relief.names[0], ylabel=relief.names[1], zlabel=height)
+    ax.zaxis.labelpad = 10
     ax.view_init(elev=45)
     ax.locator_params(nbins=4)
     ax.set_box_aspect(None, zoom=0.88)  # room for the labels
@@ -127,7 +128,7 @@ def _colorbar(relief: Relief, ax: Any, filled: Any) -> Any:
     ticker, (low, high) = canvas.matplotlib("ticker"), filled.levels[[0, -1]]
     ticks = ticker.MaxNLocator(6)
     if relief.log and high > 5 * low:
-        ticks = ticker.LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5))
+        ticks = ticker.LogLocator(subs=(1,) if high > 1000 * low else (1, 2, 5))
     bar = ax.figure.colorbar(filled, ax=ax, ticks=ticks, format=_tick_text)
     bar.minorticks_off()
     bar.set_label(canvas.loss_text(relief.loss), **canvas.LITERAL)

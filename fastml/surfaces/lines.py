@@ -74,8 +74,8 @@ def _compute(
         part = b[start : start + width]
         step = round_up(len(part) + 1, 8)
         size = grids.SCRATCH_LINES * step + grids.SCRATCH_BLOCKS * grids.BLOCK
-        values = {"values": out[:, start:], "values_step": out.strides[0] // out.itemsize}
-        grid = grids.Grid(**shared | values, b=part, columns=len(part), step=step)
+        fields = shared | {"values": out[:, start:], "values_step": out.strides[0] // out.itemsize}
+        grid = grids.Grid(**fields, b=part, columns=len(part), step=step)
         kernel(grid, first, last, aligned_zeros(size, _FLOAT64), *method.arguments)
         advance((last - first) * len(part) * gain)
 
