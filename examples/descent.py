@@ -7,7 +7,6 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
-from scipy.special import expit
 
 import fastml
 
@@ -34,25 +33,22 @@ def valley(ax):
 
 
 def local_minima(ax):
-    """One sigmoid can follow the rise or the fall of a bump. The start decides which."""
-    X = np.linspace(-2, 2, 200)[:, None]
-    y = expit(6 * (X + 1.3)) * expit(-6 * (X - 1.0))
-    network, paths = fastml.Network([1, 1, 1], "sigmoid", dtype="float64"), {}
-    for name, start in [("first start", (-1.5, 8.0)), ("second start", (2.0, 8.0))]:
-        network.theta = [*start, 1, 0]  # y = sigmoid(b + w·x); only w and b will move
-        path = [start]
-        for _ in range(20_000):
+    """Two sigmoids make one bump, and the data have two. The start decides which is fitted."""
+    X = np.linspace(-20, 20, 200)[:, None]
+    y = np.exp(-(((X + 9) / 5) ** 2)) + np.exp(-(((X - 11) / 3) ** 2))
+    network, paths = fastml.Network([1, 2, 1], "sigmoid", dtype="float64"), {}
+    for name, start in [("first start", (-6.0, 1.0)), ("second start", (4.0, 18.0))]:
+        network.theta = [-1, -1, *start, -1, 1, 0]  # y = sigmoid(b₂ - x) - sigmoid(b₁ - x)
+        paths[name], edges = [start], network.biases[0]  # a view; only these two will move
+        for _ in range(300):
             loss, gradient = network.loss_and_gradient(X, y)
-            if np.abs(gradient[:2]).max() < 1e-6:
-                break
-            network.theta[:2] -= 10 * gradient[:2]
-            path.append(tuple(network.theta[:2]))
-        paths[name] = path
-        print(f"{name}: w = {path[-1][0]:.2f}, b = {path[-1][1]:.2f}, loss {loss:.3f}")
-    axes = np.linspace(-12, 12, 161), np.linspace(-2, 14, 161)
-    surface = fastml.loss_landscape(network, X, y, parameters=[0, 1], axes=axes)
-    surface.plot(ax, paths=paths)
-    ax.set(title="Two starts, two local minima", xlabel="w", ylabel="b")
+            edges -= 20 * gradient[2:4]
+            paths[name].append(tuple(edges))
+        print(f"{name}: a bump from {edges[0]:.1f} to {edges[1]:.1f}, loss {loss:.3f}")
+    axes = np.linspace(-19, 15, 137), np.linspace(-13, 20, 133)
+    names = "biases[0][0]", "biases[0][1]"
+    fastml.loss_landscape(network, X, y, parameters=names, axes=axes).plot(ax, paths=paths)
+    ax.set(title="Two starts, two local minima", xlabel="b₁: the rise", ylabel="b₂: the fall")
 
 
 def model_bias(ax):
@@ -68,7 +64,7 @@ def model_bias(ax):
     ends = np.array([[X.min()], [X.max()]])
     ax.plot(ends, line.predict(ends), "k--", label="best line")
     drawn.total.set_label("network: the sum")
-    ax.margins(y=0.2)  # room for the legend
+    ax.margins(y=0.25)  # room for the legend
     ax.legend(fontsize="small", ncols=3, loc="upper center")
     ax.set_title("Model bias: a line fails, sigmoids fit")
     print(f"R² of the line: {line.score(X, y):.2f}; of three sigmoids: {network.score(X, y):.2f}")
