@@ -90,7 +90,7 @@ def test_one_value_of_x_and_of_y(loss):
         assert np.isfinite(error_surface([3] * 5, [y] * 5, loss=loss, resolution=5).values).all()
 
 
-@pytest.mark.parametrize("reach", [1, 30, 1e4])
+@pytest.mark.parametrize("reach", [1, 30, 300, 1e4])
 def test_log_loss_of_chances_and_of_large_scores(reach):
     x, y = rows_for("log_loss", 700)
     axis = np.linspace(-reach, reach, 21)
@@ -103,8 +103,10 @@ def test_a_tiny_log_loss_keeps_its_digits():
     values = error_surface([-1, 1], [0, 1], [50, 100], 0, "log_loss").values
     assert_allclose(values[:, 0], np.exp([-50, -100]), rtol=1e-12)
     b = np.linspace(-5, 5, 200)
-    values = error_surface([-1, 1], [0, 1], 300, b, "log_loss").values
-    assert_allclose(values[0], np.exp(-300) * np.cosh(b), rtol=1e-12)
+    for weights in ([1, 1], [1, 3]):
+        values = error_surface([-1, 1], [0, 1], 300, b, "log_loss", sample_weight=weights).values
+        wanted = np.average(np.exp([b - 300, -b - 300]), axis=0, weights=weights)
+        assert_allclose(values[0], wanted, rtol=1e-12)
 
 
 @pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss != "zero_one"])
@@ -185,9 +187,11 @@ def test_pieces_and_threads_change_nothing_and_stay_in_their_memory(monkeypatch,
     assert_allclose(error_surface(*job).values, whole, rtol=1e-12)
 
 
-@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "poisson"])
+@pytest.mark.parametrize(
+    "loss", ["squared_error", "absolute_error", "huber", "poisson", "log_loss"]
+)
 def test_overflow_is_infinite(loss):
-    surface = error_surface([-1e10, 3e10], [1, 2], [1e300, 0], np.linspace(0, 1, 70), loss)
+    surface = error_surface([-1e10, 3e10], [2, 1], [1e300, 0], np.linspace(0, 1, 70), loss)
     assert np.isposinf(surface.values[0]).all()
     assert np.isfinite(surface.values[1]).all()
 

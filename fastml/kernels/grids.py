@@ -8,13 +8,24 @@ from fastml.kernels.compiler import inline, kernel
 from fastml.kernels.elementary import exp, log, log1p
 from fastml.kernels.losses import Loss, loss_and_slope
 from fastml.kernels.memory import Doubles, Ints, Struct, struct, view_as
-from fastml.kernels.vectors import fma, keep_first, lanes, load, splat, store, total, where
+from fastml.kernels.vectors import (
+    at_least,
+    fma,
+    keep_first,
+    lanes,
+    load,
+    splat,
+    store,
+    total,
+    where,
+)
 
 BLOCK = 512  # rows at once
 SCRATCH_LINES, SCRATCH_BLOCKS = 4, 4  # a call's scratch memory: lines of `Grid.step`, then blocks
-_LOG_LARGEST = 560.0  # of a product: times one more exp(offset), it still fits
+_LOG_LARGEST = 700.0  # of a product that float64 holds
 _FACTORS = 4  # multiplied while a product is in a register
-FACTORED_RANGE = _LOG_LARGEST / _FACTORS - 1  # the largest score that `logistic_lines` takes
+_LARGEST_SCORE = _LOG_LARGEST / _FACTORS - 1  # that becomes a factor
+_STRETCH = _LARGEST_SCORE - 40  # of offsets taken together; from 40 on, log(1 + exp(s)) is s
 
 
 @struct
@@ -269,28 +280,42 @@ def _take_logarithms(excesses: Doubles, sums: Doubles, count: int) -> None:
 
 
 @inline
+def _find_odds(x: Doubles, size: int, w: float, top: float, odds: Doubles) -> tuple[float, float]:
+    """exp(w·x + top) for a block of rows, and two blocks on a bound on each factor's logarithm.
+
+    Rows whose loss is just their score get no odds. Returns their number and their scores' sum.
+    """
+    number, scores = splat(x, 0.0), splat(x, 0.0)
+    for r in range(0, size, lanes(x)):
+        score = keep_first(fma(load(x + r), w, top), size - r)
+        is_straight = score > _LARGEST_SCORE
+        number += where(is_straight, splat(x, 1.0), 0.0)
+        scores += where(is_straight, score, 0.0)
+        store(odds + r, where(is_straight, 0.0, exp(score)))
+        store(odds + (2 * BLOCK + r), where(is_straight, 0.0, at_least(score, 0.0) + 0.7))
+    for r in range(size, size + _FACTORS):
+        odds[r] = odds[2 * BLOCK + r] = 0.0
+    return total(number), total(scores)
+
+
+@inline
 def _add_softplus(
     x: Doubles, rows: int, w: float, count: int, step: int, offsets: Doubles, sums: Doubles
 ) -> None:
     """Add Σ log(1 + exp(w·x + offset)). Products are held less 1, so small ones keep digits."""
     powers, excesses, odds = sums + step, sums + 2 * step, sums + 3 * step
-    top = -math.inf
-    for j in range(count):
-        top = max(top, offsets[j])
+    top = max(offsets[0], offsets[count - 1])
     for j in range(0, count, lanes(x)):
-        store(powers + j, exp(load(offsets + j)))
+        store(powers + j, exp(keep_first(load(offsets + j) - top, count - j)))
     _clear(excesses, count)
-    room = _LOG_LARGEST
+    room, straight_rows, straight_scores = _LOG_LARGEST, 0.0, 0.0
     for start in range(0, rows, BLOCK):
         size = min(BLOCK, rows - start)
-        for r in range(0, size, lanes(x)):
-            store(odds + r, exp(load(x + (start + r)) * w))
-        for r in range(size, size + _FACTORS):
-            odds[r] = 0.0
+        number, scores = _find_odds(x + start, size, w, top, odds)
+        straight_rows, straight_scores = straight_rows + number, straight_scores + scores
         for r in range(0, size, _FACTORS):
-            growth = 0.0  # a bound on the logarithm of these factors
-            for k in range(start + r, start + min(r + _FACTORS, size)):
-                growth += max(w * x[k] + top, 0.0) + 0.7
+            bounds = odds + (2 * BLOCK + r)
+            growth = (bounds[0] + bounds[1]) + (bounds[2] + bounds[3])
             if growth > room:
                 _take_logarithms(excesses, sums, count)
                 room = _LOG_LARGEST
@@ -302,20 +327,28 @@ def _add_softplus(
                     excess = fma(fma(excess, power, power), factors[k], excess)
                 store(excesses + j, excess)
     _take_logarithms(excesses, sums, count)
+    for j in range(count):
+        sums[j] += straight_scores + straight_rows * (offsets[j] - top)
 
 
 @kernel
 def logistic_lines(grid: Grid, first: int, last: int, scratch: Doubles, negatives: int) -> None:
-    """For rows of equal weight, with the `negatives` first, and scores in `FACTORED_RANGE`."""
-    offsets, sums, count = scratch, scratch + grid.step, grid.columns
+    """For rows of equal weight, with the `negatives` first, and ascending offsets."""
+    sums = scratch + grid.step
     for i in range(first, last):
-        _offsets(grid, i, offsets)
-        _clear(sums, count)
-        x, rows, w = grid.x, negatives, grid.w[i]
-        for _ in range(2):
-            _add_softplus(x, rows, w, count, grid.step, offsets, sums)
-            x, rows, w = x + negatives, grid.rows - negatives, -w
+        _offsets(grid, i, scratch)
+        column = 0
+        while column < grid.columns:
+            offsets, count = scratch + column, 1
+            while column + count < grid.columns and offsets[count] - offsets[0] <= _STRETCH:
+                count += 1
+            _clear(sums, count)
+            x, rows, w = grid.x, negatives, grid.w[i]
+            for _ in range(2):
+                _add_softplus(x, rows, w, count, grid.step, offsets, sums)
+                x, rows, w = x + negatives, grid.rows - negatives, -w
+                for j in range(count):
+                    offsets[j] = -offsets[j]
             for j in range(count):
-                offsets[j] = -offsets[j]
-        for j in range(count):
-            grid.values[i * grid.values_step + j] = sums[j] / grid.rows
+                grid.values[i * grid.values_step + column + j] = sums[j] / grid.rows
+            column += count

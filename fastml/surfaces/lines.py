@@ -36,7 +36,7 @@ def fill(
     order = np.argsort(b) if np.any(b[1:] < b[:-1]) else None
     b = b if order is None else b[order]
     shifts = _shifts(w, points.x_centre, points.y_centre)
-    method = _choose(points, loss, w, b, shifts[0])
+    method = _choose(points, loss, w, b)
     values = np.empty((len(w), len(b)))
     y = aligned_zeros(len(points.y), _FLOAT64) if loss.name == ZERO_ONE else points.y
     shared: dict[str, Any] = {"x": points.x, "y": y, "shares": points.shares, "rows": len(y)}
@@ -74,8 +74,10 @@ def _compute(
         part = b[start : start + width]
         step = round_up(len(part) + 1, 8)
         size = grids.SCRATCH_LINES * step + grids.SCRATCH_BLOCKS * grids.BLOCK
-        fields = shared | {"values": out[:, start:], "values_step": out.strides[0] // out.itemsize}
-        grid = grids.Grid(**fields, b=part, columns=len(part), step=step)
+        values, apart = out[:, start:], out.strides[0] // out.itemsize
+        grid = grids.Grid(
+            **shared, b=part, columns=len(part), step=step, values=values, values_step=apart
+        )
         kernel(grid, first, last, aligned_zeros(size, _FLOAT64), *method.arguments)
         advance((last - first) * len(part) * gain)
 
@@ -83,7 +85,7 @@ def _compute(
         in_pieces(run, len(out), row_work + method.cell_work * min(width, len(b) - start), n_jobs)
 
 
-def _choose(points: Points, loss: Loss, w: Array, b: Array, shifts: Array) -> _Method:
+def _choose(points: Points, loss: Loss, w: Array, b: Array) -> _Method:
     rows = len(points.x)
     if loss.name == "squared_error":
         return _Method(grids.squared_lines, _residual_moments(points, w), 0, 20)
@@ -95,8 +97,9 @@ def _choose(points: Points, loss: Loss, w: Array, b: Array, shifts: Array) -> _M
         return _Method(grids.corner_lines, (under, over, is_even), 120 if is_even else 400, 150)
     if loss.name == "huber" and len(b) >= _LEAST_HUBER_BINS:
         return _Method(grids.huber_lines, (loss.huber_delta,), 1600, 400)
-    if loss.name == "log_loss" and _can_factor(points, w, b, shifts):
-        return _Method(grids.logistic_lines, (rows - int(points.y.sum()),), 200, 6 * rows + 150)
+    if loss.name == "log_loss" and not np.ptp(points.shares) and not np.any(points.y % 1):
+        work = 6 + 200 * min(float(b[-1] - b[0]) / len(b) / 100, 1)  # distant cells share no exp
+        return _Method(grids.logistic_lines, (rows - int(points.y.sum()),), 200, work * rows + 150)
     record, _ = loss.record(_FLOAT64, np.ones(1))
     if loss.name == "poisson" and (mean := points.mean(points.y)):
         tops = np.maximum(w * points.x.min(), w * points.x.max())
@@ -116,12 +119,6 @@ def _residual_moments(points: Points, w: Array) -> tuple[Array, Array]:
 def _is_even(axis: Array) -> bool:
     even = np.linspace(axis[0], axis[-1], len(axis))
     return bool(np.abs(axis - even).max() < _EVEN * (axis[-1] - axis[0]))
-
-
-def _can_factor(points: Points, w: Array, b: Array, shifts: Array) -> bool:
-    offset = np.maximum(np.abs(shifts + b.min()), np.abs(shifts + b.max()))
-    in_range = np.max(np.abs(w) * np.abs(points.x).max() + offset) < grids.FACTORED_RANGE
-    return bool(in_range and not np.ptp(points.shares) and not np.any(points.y % 1))
 
 
 def _shifts(w: Array, x_centre: float, y_centre: float) -> tuple[Array, Array]:
