@@ -13,6 +13,8 @@ Matrix: TypeAlias = Any  # a 2-D ndarray, or a CSR array with sorted int32 indic
 
 MAX_COLUMNS = 2**31 - 1
 
+_COMPRESSED = {kind: getattr(scipy.sparse, f"{kind}_array") for kind in ("csr", "csc", "bsr")}
+
 
 def is_sparse(matrix: Any) -> bool:
     return bool(scipy.sparse.issparse(matrix))
@@ -43,15 +45,15 @@ def _readable(values: Array) -> Array:
 
 def _checked_csr(name: str, matrix: Any) -> Matrix:
     try:
-        if matrix.format in ("csr", "csc", "bsr"):  # SciPy's own conversions trust these arrays
+        if matrix.format in _COMPRESSED:  # SciPy's own conversions trust these arrays
             parts = (matrix.data, matrix.indices, matrix.indptr)
-            matrix = type(matrix)(parts, shape=matrix.shape)
+            matrix = _COMPRESSED[matrix.format](parts, shape=matrix.shape)
             matrix.check_format(full_check=True)
             if np.any(matrix.indptr[1:] < matrix.indptr[:-1]):
                 raise ValueError("indptr must not decrease")
         elif matrix.format == "coo":
             matrix = type(matrix)((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
-        csr = scipy.sparse.csr_array(matrix)
+        csr = matrix if matrix.format == "csr" else scipy.sparse.csr_array(matrix)
         if matrix.format == "lil":
             csr.check_format(full_check=True)
     except ValueError as error:

@@ -63,6 +63,8 @@ class Schema:
     @functools.cached_property
     def numeric_keys(self) -> Array:
         """One for each cell that is no code."""
+        if self.is_numeric:
+            return keys.key(np.arange(self.width))
         own = np.delete(np.arange(self.width), [text.column for text in self.texts])
         parts = keys.key(np.array(self.dates)[:, None], np.arange(1, self.date_parts))
         return np.concatenate([keys.key(own), parts.ravel()])
