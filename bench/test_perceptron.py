@@ -3,7 +3,7 @@
 All times are of the public `fit` with `preprocess=None`, on float64 rows; the default's time,
 with `preprocess="auto"`, stands beside each. Generated rows are normal, with 5% of the labels
 flipped. `Perceptron` and scikit-learn's (`tol=None`) make five passes; with ten classes,
-scikit-learn also runs on all cores. `Pocket` makes 1,000 updates. Its peer is a NumPy loop that
+both may use all cores. `Pocket` makes 1,000 updates. Its peer is a NumPy loop that
 makes the same updates, and counts each one's mistakes with one matrix-vector product.
 Memory is the peak of what `fit` allocates, as a share of X.
 """
@@ -153,7 +153,7 @@ def test_pocket(race, table, case):
     table.speed(f"`Pocket`, {title}", times, target=10 if case == "100,000×20" else None)
 
 
-@pytest.mark.parametrize("case", ["100,000×20", "20,000×784", "a9a (sparse)"])
+@pytest.mark.parametrize("case", ["100,000×20", "20,000×784", "a9a (sparse)", POCKETED[-1]])
 def test_memory(table, case):
     X, y = load(case)
     size = X.nbytes if isinstance(X, np.ndarray) else X.data.nbytes + X.indices.nbytes

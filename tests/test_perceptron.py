@@ -161,6 +161,22 @@ def test_several_classes_are_each_against_the_rest(kind, order):
     assert model.n_mistakes_ == np.sum(model.predict(X) != names)
 
 
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("preprocess", ["auto", None])
+@pytest.mark.parametrize("form", [np.asarray, np.uint8, scipy.sparse.csr_array])
+def test_threads_share_out_the_classes_and_change_no_bit(order, preprocess, form, monkeypatch):
+    X, y = integers(0, 900, 70)[0] + 2, np.arange(900) % 7
+    X[y == 3, 0] = 60  # this class ends early
+    options = {"order": order, "preprocess": preprocess, "average": True, "max_iter": 20}
+    alone = textbook(Perceptron, n_jobs=None, **options).fit(form(X), y)
+    asked = []
+    monkeypatch.setattr(
+        "fastml.threads.thread_count", lambda _, work, most=1: asked.append(most) or min(most, 3)
+    )
+    shared = textbook(Perceptron, **options).fit(form(X), y)
+    assert 7 in asked and same_weights(shared, alone) and shared.n_updates_ == alone.n_updates_
+
+
 def test_ties_go_to_the_first_class():
     for labels in ["z", "x"], ["z", "x", "y"]:
         model = textbook(Perceptron, fit_intercept=False).fit(np.eye(len(labels)), labels)

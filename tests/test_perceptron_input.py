@@ -306,6 +306,7 @@ IMPOSSIBLE = {
     "fit_intercept": ["no"],
     "max_iter": [0, 2.5, 10**30],
     "max_updates": [0, "auto"],
+    "n_jobs": [0, "all", 1.5],
     "order": ["sorted", None],
     "preprocess": [True, "scale"],
     "random_state": [-1, "seed"],

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -94,6 +94,8 @@ class HalfspaceClassifier(ClassifierMixin, TableEstimator[Halfspaces], Embeddabl
     warm_start: bool = False
     record_path: bool = False
     random_state: Any = None
+
+    _holds_candidates: ClassVar[bool] = False
 
     def _walk(
         self, run: Run, pockets: Array | None, earlier: list[TrainingPath | None] | None
@@ -193,7 +195,8 @@ class HalfspaceClassifier(ClassifierMixin, TableEstimator[Halfspaces], Embeddabl
                 in_place=True,
             )
         weights = targets.row_weights(self.class_weight, labels, codes, weights, is_stream)
-        return preprocessor, labels, Problem(Inputs(source, is_reread=True), codes, weights)
+        inputs = Inputs(source, is_reread=True, has_room=not self._holds_candidates)
+        return preprocessor, labels, Problem(inputs, codes, weights)
 
     # Prediction.
 

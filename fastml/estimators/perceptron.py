@@ -2,18 +2,18 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml import checks
+from fastml import checks, threads
 from fastml.checks import Array
 from fastml.estimators import targets
 from fastml.estimators.halfspace import PARAMETERS_DOC, HalfspaceClassifier, Outcome
 from fastml.path import TrainingPath
 from fastml.perceptrons import paths, pocket
-from fastml.perceptrons.walking import Run
+from fastml.perceptrons.walking import Rules, Run
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -28,6 +28,8 @@ class Perceptron(HalfspaceClassifier):
     {PARAMETERS_DOC}
     average : bool
         Predict with the mean of the weights after each visit to a row, not with the last.
+    n_jobs : "auto", int or None
+        The most threads that share out the classes, if there are more than two. None means one.
 
     Examples
     --------
@@ -41,6 +43,7 @@ class Perceptron(HalfspaceClassifier):
     max_iter: int | None = 1000
     max_updates: int | None = None
     average: bool = False
+    n_jobs: int | str | None = "auto"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a frame, an array or a sparse matrix."""
@@ -64,6 +67,10 @@ class Perceptron(HalfspaceClassifier):
         targets.require_classes(classes, not self.__sklearn_is_fitted__())
         self._fit(X, y, sample_weight, classes, is_stream=True)
         return self
+
+    def _rules(self, is_stream: bool) -> Rules:
+        threads.check_n_jobs(self.n_jobs)
+        return super()._rules(is_stream)._replace(n_jobs=self.n_jobs)
 
     def _averages(self) -> bool:
         return checks.flag("average", self.average)
@@ -97,6 +104,8 @@ class Pocket(HalfspaceClassifier):
     order: str = "random"
     max_iter: int | None = None
     max_updates: int | None = 1000
+
+    _holds_candidates: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a frame, an array or a sparse matrix."""

@@ -1,8 +1,9 @@
 """A source's rows in the form that the compiled walk reads, and their scores."""
 
 import copy
-from collections.abc import Iterator
-from typing import Any, NoReturn
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -20,23 +21,26 @@ _FLOAT64 = np.dtype(np.float64)
 _BLOCK_CELLS = 1 << 18
 _ROW_WORK = 32  # what a row costs beside its cells
 
+Reader: TypeAlias = Callable[[], walk.Rows]
+
 
 class Inputs:
     """Reads the rows where they lie if it can. Others are converted a block at a time, or once
     and for all if they will be read again and the copy is no larger than the matrix."""
 
-    def __init__(self, source: Source, is_reread: bool = False) -> None:
+    def __init__(self, source: Source, is_reread: bool = False, has_room: bool = True) -> None:
+        """Without `has_room`, sparse rows are scaled as they are read, and not in a copy."""
         self.source, self.width, self.is_sparse = source, source.inputs, source.is_sparse
         self.height = checks.integer("The number of rows in X", source.rows, high=MAX_ROWS)
         matrix = source.matrix
         self.nbytes: int = matrix.data.nbytes + 4 * matrix.nnz if self.is_sparse else matrix.nbytes
-        self._row_work = _ROW_WORK + int(4 * (source.entries_per_row or 0) or self.width)
-        self._whole: walk.Rows | None = None
-        self.is_folded = False
+        self.row_work = _ROW_WORK + int(4 * (source.entries_per_row or 0) or self.width)
+        self._reader: Reader | None = None
         if self.is_sparse:
-            self._whole = self._sparse_rows(is_reread)
+            self._reader = self._sparse_reader(is_reread and has_room)
         elif self._is_readable(matrix) or (is_reread and self._copy_fits()):
-            self._whole = self._converted(matrix, is_gathered=False)
+            self._reader = self._dense_reader(matrix, is_gathered=False)
+        self._whole, self.is_folded = self._reader() if self._reader else None, False
 
     @property
     def is_whole(self) -> bool:
@@ -45,11 +49,16 @@ class Inputs:
     def block_size(self, walks: int) -> int:
         """The rows that one compiled call may take for so many weight vectors."""
         most = _BLOCK_CELLS // self.width if self._whole is None else _BLOCK_CELLS
-        return max(1, min(most, WORK_PER_CALL // (walks * self._row_work)))
+        return max(1, min(most, WORK_PER_CALL // (walks * self.row_work)))
 
     def rows(self, picks: Array) -> walk.Rows:
         """What to pass to compiled code together with `picks`."""
-        return self._whole or self._converted(self.source.matrix[picks], is_gathered=True)
+        return self._whole or self._dense_reader(self.source.matrix[picks], is_gathered=True)()
+
+    def rows_for_another_thread(self) -> walk.Rows:
+        """The same whole matrix, with a buffer of its own."""
+        assert self._reader is not None and not self.is_folded
+        return self._reader()
 
     def folded(self, groups: Array, constants: Array, width: int) -> "Inputs":
         """See `walk.Rows.folded`."""
@@ -70,25 +79,29 @@ class Inputs:
         room = SPARE_BYTES if _is_mapped(matrix) else max(SPARE_BYTES, self.nbytes)
         return self.height * self.width * dtype.itemsize <= room
 
-    def _sparse_rows(self, is_reread: bool) -> walk.Rows:
+    def _sparse_reader(self, may_copy: bool) -> Reader:
         matrix, encoding = self.source.matrix, self.source.encoding
-        if encoding.scales is not None and is_reread and matrix.dtype == _FLOAT64:
+        if encoding.scales is not None and may_copy and matrix.dtype == _FLOAT64:
             values = encoding.scales[matrix.indices]
             values *= matrix.data
-            return walk.Rows(type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape))
+            return functools.partial(
+                walk.Rows, type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
+            )
         matrix = matrix.astype(_exact_kind(matrix.dtype), copy=False)
-        return walk.Rows(matrix, encoding.centres, encoding.scales)
+        return functools.partial(walk.Rows, matrix, encoding.centres, encoding.scales)
 
-    def _converted(self, matrix: Array, is_gathered: bool) -> walk.Rows:
+    def _dense_reader(self, matrix: Array, is_gathered: bool) -> Reader:
         encoding = self.source.encoding
         if encoding.features:
             encoded = stages.encoded(Source(matrix, encoding), _FLOAT64)
-            return walk.Rows(encoded, is_gathered=is_gathered)
+            return functools.partial(walk.Rows, encoded, is_gathered=is_gathered)
         if not self._is_readable(matrix):
             matrix = np.require(matrix, _exact_kind(matrix.dtype), ["C", "A"])
         if encoding.scales is None and encoding.allows_nan:
-            return walk.Rows(matrix, np.zeros(self.width), np.ones(self.width), is_gathered)
-        return walk.Rows(matrix, encoding.centres, encoding.scales, is_gathered)
+            return functools.partial(
+                walk.Rows, matrix, np.zeros(self.width), np.ones(self.width), is_gathered
+            )
+        return functools.partial(walk.Rows, matrix, encoding.centres, encoding.scales, is_gathered)
 
     def scored_blocks(
         self,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml import checks
+from fastml import checks, threads
 from fastml._ext import walk
 from fastml.checks import Array
 from fastml.perceptrons.inputs import Inputs
@@ -15,6 +15,8 @@ ORDERS = ("cyclic", "shuffled", "random")
 ENDLESS = 2**62
 
 _FIRST_BLOCK = 2048  # rows; a short walk should not pay for preparing many more
+_LEAST_SHARED_WIDTH = 64  # threads would fight over the cache lines of shorter weights
+_SLOWNESS = 8  # of our multiply-adds, beside those that `threads` counts
 
 
 class Problem(NamedTuple):
@@ -32,6 +34,7 @@ class Rules(NamedTuple):
     max_passes: int = ENDLESS
     max_updates: int = ENDLESS
     is_online: bool = False  # make a pass even if the weights need no correction
+    n_jobs: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,13 +146,19 @@ class Run:
         self.positives = np.array([1] if len(self.walks) == 1 else self.walks, np.int32)
         self.rules, self._visits = rules, _Visits(inputs, self.rows, rules.order, state.seed)
         self._set_limits()
-        self.kernel = walk.Walks(
+        self._row_weights = row_weights
+        self.kernel = self._new_kernel()
+        self._helpers: list[tuple[walk.Walks, walk.Rows]] = []  # one for each further thread
+
+    def _new_kernel(self) -> walk.Walks:
+        state, rules = self.state, self.rules
+        return walk.Walks(
             state.weights,
             state.sums,
             state.counters,
-            labels,
+            self.problem.labels,
             self.positives,
-            row_weights,
+            self._row_weights,
             rules.rate,
             rules.has_intercept,
             state.epoch,
@@ -207,12 +216,28 @@ class Run:
             and not self._is_solved[k]
         }
 
+    def _thread_count(self, walks: int) -> int:
+        """Walks do not depend on each other, so threads share them out and change no bit."""
+        inputs = self.problem.inputs
+        if not inputs.is_whole or inputs.width < _LEAST_SHARED_WIDTH:
+            return 1
+        work = _SLOWNESS * walks * self.state.epoch * inputs.row_work
+        return threads.thread_count(self.rules.n_jobs, work, walks)
+
     def _walk(self, walks: list[int], clock: int, stop: int) -> None:
         inputs, block = self.problem.inputs, self._visits.block_at(clock)
-        stop = min(stop, block.stop, clock + inputs.block_size(len(walks)))
-        walking = np.array(walks, np.int32)
-        if not self.kernel.run(block.rows, block.picks, block.origin, stop, walking):
-            inputs.explain_overflow()
+        count = self._thread_count(len(walks))
+        stop = min(stop, block.stop, clock + inputs.block_size(-(-len(walks) // count)))
+        while len(self._helpers) < count - 1:
+            self._helpers.append((self._new_kernel(), inputs.rows_for_another_thread()))
+
+        def walk_share(part: int) -> None:
+            kernel, rows = self._helpers[part - 1] if part else (self.kernel, block.rows)
+            share = walks[len(walks) * part // count : len(walks) * (part + 1) // count]
+            if not kernel.run(rows, block.picks, block.origin, stop, np.array(share, np.int32)):
+                inputs.explain_overflow()
+
+        threads.for_each(walk_share, range(count), count)
         for k in walks:
             if self._has_rested(self.state.counters[k].tolist()):
                 # Rows drawn at random may have missed a wrong one.
