@@ -46,6 +46,12 @@ def test_the_predictor_gives_what_the_model_gives(name):
         assert_array_equal(predictor.predict(rows[3]), found[3].astype(expected.dtype), strict=True)
 
 
+@pytest.mark.parametrize("activation", ["relu", "silu"])
+def test_layers_wide_enough_for_the_tile_of_a_lone_row(activation):
+    model = fastml.MLPRegressor((64, 150, 57), activation, max_iter=2).fit(NUMBERS, AMOUNT)
+    assert_array_equal(predict_all(model.njit_predictor(), NUMBERS)[:, 0], model.predict(NUMBERS))
+
+
 def test_the_names_of_a_rows_numbers():
     names = FLOWS["mlp"].fit().njit_predictor().input_names
     parts = ["day weekday", "day day of year", "day hour"]

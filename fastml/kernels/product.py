@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fastml.kernels.compiler import routine
 from fastml.kernels.memory import Floats
-from fastml.kernels.tile import PANEL_VECTORS, PLAIN, Panel, multiply_panel
+from fastml.kernels.tile import PANEL_VECTORS, PLAIN, ROW_VECTORS, Panel, multiply_panel
 from fastml.kernels.vectors import lanes
 
 _DEPTH_BLOCK = 128  # rows of a right-hand panel that fit the first-level cache
@@ -46,7 +46,9 @@ def multiply(out: Matrix, left: Strided, right: Matrix, shape: Shape, ends: Ends
     while remaining > 0:
         # Never leave a single vector for last: a narrow tile is slow.
         vectors = min(remaining, PANEL_VECTORS)
-        if remaining == PANEL_VECTORS + 1 and PANEL_VECTORS > 2:
+        if shape.rows == 1 and remaining >= ROW_VECTORS:
+            vectors = ROW_VECTORS
+        elif remaining == PANEL_VECTORS + 1 and PANEL_VECTORS > 2:
             vectors -= 1
         start, start_step = ends.start.data + column, ends.start.step
         k = 0

@@ -33,10 +33,11 @@ SCALE = 3  # times `factor`
 # Rows of the tallest tile, by its width in vectors. Shorter tiles cover the last rows.
 _HEIGHTS = {4: 6, 3: 8, 2: 8, 1: 8} if VECTOR_REGISTERS == 32 else {2: 6, 1: 8}
 PANEL_VECTORS = max(_HEIGHTS)
+ROW_VECTORS = 8  # a lone row needs this many sums under way to hide a multiply-add's latency
 
 
 class Panel(NamedTuple):
-    """out = end(start + left · right), for a result that is at most `PANEL_VECTORS` wide."""
+    """out = end(start + left · right), at most `PANEL_VECTORS` wide unless it is one row."""
 
     out: Any
     out_step: int  # also that of `factor`
@@ -166,11 +167,12 @@ def multiply_panel(site: Site, panel: Value, rows: Value, vectors: Value) -> Non
     kind = site.llvm_type(vector_of(site.types[0][0]))
     done = builder.append_basic_block("done")
     switch = builder.switch(vectors, done)
-    for width, tallest in _HEIGHTS.items():
+    heights = {width: (tallest, 4, 2, 1) for width, tallest in _HEIGHTS.items()}
+    for width, choices in (heights | {ROW_VECTORS: (1,)}).items():
         builder.position_at_end(builder.append_basic_block("width"))
         switch.add_case(I64(width), builder.block)
         row = cgutils.alloca_once_value(builder, I64(0))
-        for height in (tallest, 4, 2, 1):
+        for height in choices:
             tiles = _tile_function(builder.module, kind, (height, width), fields)
             first, last = builder.load(row), rows
             if (height, width) == (6, 2):  # eight last rows are quicker as 4 + 4 than as 6 + 2
