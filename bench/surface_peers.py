@@ -29,7 +29,10 @@ def jax_surfaces(x, y, w, b, loss, weights=None):
     def looped(x, y, w, b):
         return jax.lax.map(lambda w: mean(row_loss(w * x + b[:, None], y)), w)
 
-    forms = {"JAX, fused": fused, "JAX, by line": looped}
+    forms = {"JAX, by line": looped}
+    # Otherwise XLA stores every row's loss in every cell, which takes gigabytes and seconds.
+    if loss == "squared_error" or len(x) * len(w) * len(b) < 1e7:
+        forms["JAX, fused"] = fused
     return {name: lambda f=form: np.asarray(f(*arrays)) for name, form in forms.items()}
 
 
@@ -48,12 +51,13 @@ def _mix(three, a, b):
 
 
 def jax_landscape(network, directions, X, y, axis):
-    """Of a ReLU network, with the first layer's products taken once."""
+    """With the first layer's products taken once."""
+    activate = getattr(jax.nn, network.architecture.activations[0])
 
     def cell(layers, y, products, at):
         z = _mix(products, *at)
         for W, b in layers[1:]:
-            z = jnp.maximum(z, 0) @ _mix(W, *at) + _mix(b, *at)
+            z = activate(z) @ _mix(W, *at) + _mix(b, *at)
         if network.loss == "squared_error":
             return jnp.mean((z[:, 0] - y) ** 2)
         return jnp.mean(jax.nn.logsumexp(z, 1) - jnp.take_along_axis(z, y[:, None], 1)[:, 0])
@@ -69,13 +73,14 @@ def jax_landscape(network, directions, X, y, axis):
 
 
 def torch_landscape(network, directions, X, y, axis):
-    """Of a ReLU network, with the first layer's products taken once."""
+    """With the first layer's products taken once."""
+    activate = getattr(torch.nn.functional, network.architecture.activations[0])
     (first, *later), X, y = _layers(network, directions, torch.tensor), *map(torch.tensor, (X, y))
 
     def cell(line, along, a, b):
         z = torch.add(line, along, alpha=b)
         for W, bias in later:
-            z = torch.addmm(_mix(bias, a, b), z.relu_(), _mix(W, a, b))
+            z = torch.addmm(_mix(bias, a, b), activate(z, inplace=True), _mix(W, a, b))
         if network.loss == "squared_error":
             return torch.nn.functional.mse_loss(z[:, 0], y).item()
         return torch.nn.functional.cross_entropy(z, y).item()
