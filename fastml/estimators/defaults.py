@@ -72,8 +72,12 @@ def tuned(given: dict[str, Any], problem: Problem, state: State) -> dict[str, An
     is_open = "epochs" not in given and problem.validation is None and rows in _TRIAL_ROWS
     if is_open and (best := _epochs_before_overfitting(settings | given, problem, state.seed)):
         settings["epochs"] = min(settings["epochs"], math.ceil(_STRETCH * best))
-        settings["dropout"] = dropout
+        settings |= {"rates": _halved(settings["rates"]), "dropout": dropout, "weight_decay": 2.0}
     return settings
+
+
+def _halved(rates: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(rate / 2 for rate in rates)
 
 
 def _label_smoothing(problem: Problem) -> float:
@@ -105,7 +109,7 @@ def _epochs_before_overfitting(settings: dict[str, Any], problem: Problem, seed:
     recipe = training.Recipe(**settings)
     recipe = replace(
         recipe,
-        rates=tuple(rate / 2 for rate in recipe.rates),
+        rates=_halved(recipe.rates),
         schedule="constant",
         max_updates=_TRIAL_UPDATES,
         patience=None,
