@@ -93,13 +93,14 @@ def try_shortcut(chain: Chain, X: Any, scales: Array | None) -> Array | None:
         return None
     values, columns, starts, rows = X.data, X.indices, X.indptr, X.shape[0]
     is_plain = (
-        (values.dtype, columns.dtype) == (np.float64, np.int32)
+        values.dtype == np.float64
+        and columns.dtype.kind == starts.dtype.kind == "i"
         and starts.shape == (rows + 1,)
         and starts[0] == 0 < starts[-1] <= _FEW_ENTRIES
         and values.shape == columns.shape == (starts[-1],)
         and rows * chain.tags <= _FEW_ENTRIES
         and not np.count_nonzero(starts[1:] < starts[:-1])
-        and not np.count_nonzero(columns.view(np.uint32) >= chain.features)
+        and not np.count_nonzero(columns.astype(np.uint64) >= chain.features)
         and X.has_canonical_format
     )
     if not is_plain:
@@ -107,7 +108,7 @@ def try_shortcut(chain: Chain, X: Any, scales: Array | None) -> Array | None:
     with np.errstate(all="ignore"):
         values = values * (1.0 if scales is None else scales.take(columns))
     edges, out = np.array([0, rows]), np.empty(rows, np.int32)
-    sequences = viterbi.Sequences(values, columns.copy(), starts.astype(np.int64), edges)
+    sequences = viterbi.Sequences(values, columns.astype(np.int32), starts.astype(np.int64), edges)
     return out if sequences.decode(chain.table, chain.tags, 0, 1, out) else None
 
 

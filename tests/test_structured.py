@@ -82,6 +82,8 @@ def test_english_parts_of_speech():
     vectorizer = DictVectorizer()
     model = StructuredPerceptron(random_state=0).fit(vectorizer.fit_transform(words), tags, lengths)
     assert model.score(vectorizer.transform(new_words), *answers) >= 0.90
+    sentence = vectorizer.transform(new_words[:7])
+    assert tagging.try_shortcut(model._model.chain, sentence, None) is not None
 
 
 def test_weights_are_in_the_users_units():
