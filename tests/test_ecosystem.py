@@ -100,7 +100,7 @@ def test_partial_dependence_on_a_category_of_a_raw_frame():
     assert_allclose(curve["average"][0], expected)
 
 
-@pytest.mark.parametrize("name", ["factors", "kmeans"])
+@pytest.mark.parametrize("name", ["factors", "kmeans", "autoencoder"])
 @pytest.mark.filterwarnings("ignore::fastml.preprocessing.UnseenCategoryWarning")
 def test_the_other_models_cross_validate_in_a_pipeline(name):
     case, first, second = CASES[name], slice(30), slice(30, None)

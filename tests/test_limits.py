@@ -30,10 +30,11 @@ class TestMoreElementsThanAnInt32Counts:
     TARGET = TAIL[:, 0] - 2 * TAIL[:, -1]
 
     @pytest.fixture(scope="class")
-    def data(self):
-        rows = 2**24 + len(self.TAIL)
+    @classmethod
+    def data(cls):
+        rows = 2**24 + len(cls.TAIL)
         X, y = np.zeros((rows, 128), np.float32), np.zeros(rows, np.float32)
-        X[2**24 :], y[2**24 :] = self.TAIL, self.TARGET
+        X[2**24 :], y[2**24 :] = cls.TAIL, cls.TARGET
         return X, y
 
     @pytest.fixture(autouse=True)
