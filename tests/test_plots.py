@@ -196,4 +196,4 @@ def test_without_matplotlib_there_is_a_remedy():
     code = "import sys; sys.modules['matplotlib'] = None; import fastml.surfaces as s; "
     code += "s.error_surface([1, 2], [1, 3]).plot()"
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert errors.endswith("ImportError: Plots need Matplotlib: pip install 'fastml[plot]'\n")
+    assert errors.endswith("ImportError: Plots need Matplotlib: pip install matplotlib\n")

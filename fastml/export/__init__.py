@@ -28,7 +28,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
             f"not a {type(model).__name__}."
         )
     if not importlib.util.find_spec("onnx"):
-        raise ImportError("to_onnx needs the onnx package: pip install 'fastml[onnx]'.")
+        raise ImportError("to_onnx needs the onnx package: pip install onnx")
     from fastml.export import graph, inputs, outputs
 
     flow = _bare_flow(model) if isinstance(model, Network) else model._flow()

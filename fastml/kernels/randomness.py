@@ -55,8 +55,9 @@ def _scramble(grid: _Permutation, cell: int) -> int:
     row, column = cell >> grid.bits, cell & mask
     for turn in range(0, 4, 2):
         column ^= draw_short(draw(grid.key, turn), row) & mask
-        fraction = draw_short(draw(grid.key, turn + 1), column)
-        row += np.int64((fraction * np.uint32(grid.height)) >> 32)
+        fraction = draw_short(draw(grid.key, turn + 1), column)  # of 2³²
+        shift: Any = np.int64((fraction * np.uint32(grid.height)) >> 32)
+        row += shift
         row -= grid.height if row >= grid.height else 0
     return row << grid.bits | column
 

@@ -25,7 +25,7 @@ def matplotlib(module: str = "pyplot") -> Any:
     try:
         return importlib.import_module(f"matplotlib.{module}")
     except ModuleNotFoundError as error:
-        raise ImportError("Plots need Matplotlib: pip install 'fastml[plot]'") from error
+        raise ImportError("Plots need Matplotlib: pip install matplotlib") from error
 
 
 def axes(ax: Any = None, **options: Any) -> Any:
