@@ -109,9 +109,11 @@ ARRAY_CHANGES = [
     lambda x: x.astype(np.uint8),
     lambda x: x.astype(np.float32),
     lambda x: x.astype(np.float64),
-    lambda x: np.full_like(x, np.nan if x.dtype.kind == "f" else np.iinfo(x.dtype).max),
+    lambda x: np.full_like(
+        x, np.nan if x.dtype.kind == "f" else np.iinfo(np.result_type(x, np.uint8)).max
+    ),
     lambda x: (x + 100).astype(x.dtype),
-    np.negative,
+    lambda x: ~x if x.dtype == bool else -x,
     np.zeros_like,
 ]
 

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -145,8 +145,11 @@ def test_dtypes_and_strides_change_nothing(call, problem, data):
 @each_entry
 @settings(max_examples=30)
 @given(problems(), st.lists(st.sampled_from(WILD), min_size=1, max_size=3), st.integers(0, 3))
+@example((np.eye(2, 17), np.arange(2.0)), [1e308, 1e19, 1e19], 3)
+@example((np.eye(2, 9), np.arange(2.0)), [1e308], 0)
+@example((np.eye(2), np.arange(2.0)), [1e308], 2)
 def test_wild_values(call, problem, values, where):
-    X, y = problem
+    X, y = map(np.copy, problem)
     cells = [X[:, 0], X[0], y, X.ravel()][where]
     cells[: None if where == 3 else len(values)] = np.resize(values, cells.size)[
         : None if where == 3 else len(values)

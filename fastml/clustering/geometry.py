@@ -64,7 +64,7 @@ def typical_deviation(matrix: Matrix, n_jobs: object) -> float:
     if matrices.is_sparse(matrix):
         matrix = centred(matrix, sparse_origin(matrix))
     deviations = column_moments(matrix, None, n_jobs).deviations
-    return float(np.hypot.reduce(deviations) / np.sqrt(len(deviations)))
+    return float(np.hypot.reduce(deviations / np.sqrt(len(deviations))))
 
 
 def distances(matrix: Matrix, centres: Array) -> Array:

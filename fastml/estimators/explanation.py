@@ -102,13 +102,17 @@ class LinearTerms:
         rows = features.shape[0]
         first, second = np.full(rows, output), np.full(rows, -1)
         if classes is not None and len(biases) > 1:
-            first, second = np.argsort(-(features @ weights + biases), kind="stable")[:, :2].T
+            with np.errstate(over="ignore", invalid="ignore"):
+                scores = checks.finite("The score of X", features @ weights + biases)
+            first, second = np.argsort(-scores, kind="stable")[:, :2].T
         # Output -1 is a score of zero: the other side of a single score.
         weights, biases = np.pad(weights, ((0, 0), (0, 1))), np.append(biases, 0)
         sides = () if classes is None else (classes[first], classes[second])
         if classes is not None and len(biases) == 2:
             sides = (classes[first + 1], classes[first])
-        values = _terms_by_column(preprocessor, features, weights, first, second)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = _terms_by_column(preprocessor, features, weights, first, second)
+        matrices.check_finite("The score of X", values)
         return Contributions(
             preprocessor.column_names, values, biases[first] - biases[second], *sides
         )

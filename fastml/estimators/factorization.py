@@ -114,6 +114,10 @@ class MatrixFactorization(RegressorMixin, Estimator[Catalogue]):
         sides = [training.initial_side(len(ids), settings, rng) for ids in (user_ids, item_ids)]
         grid = training.diagonals(ratings, settings.factors, rng)
         losses = np.array(training.train(sides[0], sides[1], grid, settings))
+        with np.errstate(over="ignore"):
+            losses *= scaling.scales**2
+        if not np.isfinite(losses).all():
+            raise ValueError("y spreads too far for its squared errors to fit float64: rescale it.")
         rated = scipy.sparse.csr_array((np.ones(len(users), bool), (users, items)))
         self._fitted = Catalogue(
             names=names,
@@ -127,7 +131,7 @@ class MatrixFactorization(RegressorMixin, Estimator[Catalogue]):
             bounds=(float(values.min()), float(values.max())),
             factors=settings.factors,
             alpha=settings.alpha,
-            losses=tuple((losses * scaling.scales**2).tolist()),
+            losses=tuple(losses.tolist()),
         )
         return self
 
