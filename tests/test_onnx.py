@@ -118,5 +118,5 @@ def test_refusals(monkeypatch):
     with pytest.raises(fastml.TooLargeError, match="ONNX model in bytes"):
         fastml.to_onnx(fastml.Network([10, 10]))
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"fastml\[onnx\]"):
+    with pytest.raises(ImportError, match="pip install onnx"):
         fastml.to_onnx(fastml.Network([1, 1]))

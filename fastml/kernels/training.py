@@ -187,6 +187,7 @@ def advance(job: Job, rows: int, end: int) -> None:
         if job.last == batch_stop and job.optimiser:
             begin_update(job.optimiser)
             share(job.team, task_address(_update_blocks, job), job)
+            _collect(job)  # now, so that where a fit stops changes no sum's order
     if job.position == end:
         _collect(job)
 
