@@ -59,7 +59,7 @@ def tuned(given: dict[str, Any], problem: Problem, state: State) -> dict[str, An
     # Dropout suits noisy targets, and costs precision in exact ones and among many classes.
     dropout = _DROPOUT * (min(architecture.sizes[1:-1], default=0) >= _LEAST_WIDTH_FOR_DROPOUT)
     is_binary = problem.loss.name == "log_loss" and architecture.sizes[-1] == 1
-    settings = {
+    settings: dict[str, Any] = {
         "rates": tuple(rate / math.sqrt(inputs) for inputs, _ in architecture.shapes),
         "schedule": "linear",
         "batch_size": batch,
