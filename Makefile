@@ -4,6 +4,9 @@ BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard src_ext/*)
 CYTHON_TESTS := $(wildcard tests/test_perceptron*.py) tests/test_structured.py tests/test_factorization.py
 
+# Packages are installed without bytecode, which is quick; Python must then keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-checked lint bench clean
 
 demo: .venv/has-plot

@@ -39,12 +39,16 @@ for statement in sys.argv[1:]:
 
 def python(*arguments, **variables):
     command = [sys.executable, "-c", *arguments]
+    variables |= {"PYTHONDONTWRITEBYTECODE": ""}
     return subprocess.check_output(command, env=os.environ | variables, text=True)
 
 
 def test_new_process(race, table):
     ours, peer = DIGITS.format("fastml"), DIGITS.format("sklearn.neural_network")
-    peers = {"scikit-learn": lambda: python(peer)}
+    peers = {
+        "scikit-learn": lambda: python(peer),
+        "on one thread": lambda: python(peer, OMP_NUM_THREADS="1"),
+    }
     table.speed("Import, fit and exit, cache warm", race(lambda: python(ours), peers), 1)
 
 

@@ -4,9 +4,11 @@ Threads live for one call, so none is left after an error and none is lost in a 
 """
 
 import contextlib
+import functools
 import numbers
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -28,10 +30,16 @@ _claims: list[int] = []  # threads in use by each running job; list operations a
 os.register_at_fork(after_in_child=_claims.clear)
 
 
+@functools.lru_cache(maxsize=1)
+def _cores(_process: int, _second: int) -> int:
+    """joblib reads several files for this, which a short job would notice."""
+    return int(joblib.cpu_count())
+
+
 def core_limit() -> int:
     """The cores that this process may use."""
     stated = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    cores: int = joblib.cpu_count()
+    cores = _cores(os.getpid(), int(time.monotonic()))
     return min(cores, max(1, int(stated))) if stated.isdecimal() else cores
 
 

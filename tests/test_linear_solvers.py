@@ -218,3 +218,50 @@ def test_columns_at_the_ends_of_the_range_of_floats(form, loss, alpha):
     X = x * [1e200, 1e-200]
     found = solve(form(X), 2 * x[:, 0] + 1, Loss(loss), alpha=alpha)
     np.testing.assert_allclose(scores(X, found)[:, 0], 2 * x[:, 0] + 1, atol=1e-5)
+
+
+@forms
+@pytest.mark.parametrize("alpha", [0, 0.05])
+@pytest.mark.parametrize("oddity", ["none", "outlier", "twins", "ties", "exact", "no intercept"])
+def test_the_interior_point_method_is_no_worse_than_lbfgs(oddity, alpha, form):
+    X, _, signal, weights, rng = design("plain")
+    y = signal + rng.standard_t(2, len(X)) * (oddity != "exact")
+    y = y.round() if oddity == "ties" else y
+    if oddity == "twins":
+        X = np.column_stack([X, X[:, 0] + 1e-7 * y])
+    y[3] += 1e9 * (oddity == "outlier")
+    settings = {"alpha": alpha, "moves_biases": oddity != "no intercept"}
+    ours, theirs = (
+        solve(form(X), y, Loss("absolute_error"), 1, weights, solver=solver, **settings)
+        for solver in ("auto", "lbfgs")
+    )
+    losses = [
+        objective(reference.losses.absolute_error, X, y, weights, coefficients, alpha)
+        for coefficients in (ours, theirs)
+    ]
+    assert losses[0] <= losses[1] + 1e-6
+    assert settings["moves_biases"] or ours[-1] == 0
+
+
+@forms
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("oddity", ["none", "rare columns", "far from zero", "no intercept"])
+def test_newtons_method_on_a_sample_is_no_worse_than_lbfgs(oddity, classes, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 12))
+    X[:, 4:] *= rng.random((len(X), 8)) < (2e-4 if oddity == "rare columns" else 0.5)
+    y = (X @ rng.normal(size=(12, classes)) + rng.gumbel(size=(len(X), classes))).argmax(axis=1)
+    X[:, 0] += 1e7 * (oddity == "far from zero")
+    outputs = classes if classes > 2 else 1
+    settings = {"alpha": 1e-4, "moves_biases": oddity != "no intercept"}
+    ours, theirs = (
+        solve(form(X), y, Loss("log_loss"), outputs, solver=solver, **settings)
+        for solver in ("auto", "lbfgs")
+    )
+    targets = np.eye(classes)[y][:, -outputs:]
+    losses = [
+        objective(reference.losses.LOSSES["log_loss"], X, targets, None, coefficients, 1e-4)
+        for coefficients in (ours, theirs)
+    ]
+    assert losses[0] <= losses[1] + 1e-10
+    assert settings["moves_biases"] or not ours[-1].any()

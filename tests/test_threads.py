@@ -108,7 +108,7 @@ def test_small_work_gets_one_thread():
 
 @pytest.mark.parametrize(("stated", "limit"), [("3", 3), ("2,1", 2), ("99", 8), ("", 8), ("0", 1)])
 def test_omp_num_threads_is_a_limit(monkeypatch, stated, limit):
-    monkeypatch.setattr(threads.joblib, "cpu_count", lambda: 8)
+    monkeypatch.setattr(threads, "_cores", lambda *_: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", stated)
     assert threads.core_limit() == limit
 

@@ -25,7 +25,7 @@ _TO_OPTIMUM = ("auto", "lbfgs")
 _LINEAR_DOC = """fit_intercept : bool
     dtype : "float64" or "float32"
     solver : "auto", "lbfgs", "sgd" or "adam"
-        The first two reach the optimum; "auto" solves least squares directly. "sgd" is plain
+        The first two reach the optimum; "auto" picks the quickest method. "sgd" is plain
         gradient descent from zero, on all rows at once unless `batch_size` is set.
         `partial_fit` under "auto" uses Adam."""
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastml import moments
+from fastml import moments, stages
 from fastml.architecture import Architecture
 from fastml.checks import Array
+from fastml.inference import Inference, Link
+from fastml.kernels.memory import aligned_zeros
 from fastml.moments import FLOAT64
 from fastml.source import Encoding, Source
 from fastml.sweep import Dataset
@@ -78,6 +80,38 @@ class Design:
             return self._sparse_means * self.has_intercept
         return self.gram[self.inputs, : self.inputs] * self.has_intercept
 
+    @functools.cached_property
+    def used_rows(self) -> Array:
+        return np.arange(self.data.rows) if self.weights is None else np.flatnonzero(self.weights)
+
+    @property
+    def scaled_inputs(self) -> int:
+        """The first so many inputs have a mean square of 1 or more, if any; the rest are flags."""
+        features = self.data.source.encoding.features
+        return features.numeric if features else self.inputs
+
+    def sample(self, most: int) -> tuple[Source, Array]:
+        """A fixed choice of the rows in use, and their shares of the weight."""
+        picks, source = self.used_rows, self.data.source
+        if len(picks) > most:
+            picks = np.sort(np.random.default_rng(0).choice(picks, most, replace=False))
+        if len(picks) < source.rows:
+            source = Source(source.matrix[picks], source.encoding)
+        shares = np.ones(len(picks)) if self.weights is None else self.weights[picks]
+        shares = shares / shares.max()
+        return source, shares / shares.sum()
+
+    def dense_rows(self, source: Source) -> Array:
+        """(rows, inputs + 1), with the intercept's input last."""
+        inputs = stages.encoded(source, FLOAT64)
+        last = np.full((source.rows, 1), float(self.has_intercept))
+        return np.hstack([inputs.toarray() if source.is_sparse else inputs, last])
+
+    def predict(self, coefficients: Array, source: Source, link: int) -> Array:
+        theta = aligned_zeros(coefficients.size, FLOAT64)
+        theta[:] = coefficients.ravel()
+        return Inference(self.architecture, theta).predict(source, Link(link), self.n_jobs)
+
     def covariance(self) -> Array:
         means = self.means
         return self.gram[: self.inputs, : self.inputs] - np.outer(means, means)
@@ -85,11 +119,11 @@ class Design:
     def theta(self, coefficients: Array) -> Array:
         """On the given columns, in θ's order."""
         weights = coefficients[:-1] * self.factors[:, None]
-        biases = coefficients[-1] - np.sum(self.centres[:, None] * weights, axis=0)
+        biases = coefficients[-1] - np.einsum("i,ij", self.centres, weights)
         return np.concatenate([weights.ravel(), biases])
 
     def coefficients(self, theta: Array) -> Any:
         """The reverse of `theta`."""
         given = theta.astype(np.float64).reshape(self.inputs + 1, self.outputs)
-        biases = given[-1] + np.sum(self.centres[:, None] * given[:-1], axis=0)
+        biases = given[-1] + np.einsum("i,ij", self.centres, given[:-1])
         return np.vstack([given[:-1] * moments.inverse(self.factors)[:, None], biases])

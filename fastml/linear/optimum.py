@@ -1,4 +1,4 @@
-"""Choose the solver by the loss. All but least squares use L-BFGS in whitened coordinates."""
+"""Choose the solver by the loss and the size. L-BFGS in whitened coordinates takes any problem."""
 
 from dataclasses import replace
 
@@ -8,9 +8,8 @@ import scipy.linalg
 from fastml import lbfgs
 from fastml.checks import Array
 from fastml.gradient import FullGradient, full_gradient
-from fastml.inference import Inference, Link
-from fastml.kernels.memory import aligned_zeros
 from fastml.kernels.prediction import SCORE
+from fastml.linear import interior, newton
 from fastml.linear.design import FEW_COLUMNS, Design
 from fastml.linear.least_squares import least_squares
 from fastml.losses import REGRESSION_LOSSES
@@ -32,12 +31,15 @@ def solve(problem: Problem, recipe: Recipe, start: State, callback: Callback | N
     with full_gradient(design.architecture, loss, design.data, recipe.n_jobs, calls) as gradient:
         search = _Search(design, problem, recipe, gradient, progress)
         coefficients = design.coefficients(start.theta)
+        reason = ""
         if is_direct:
             coefficients, reason = least_squares(design, gradient), "gradient"
-        elif loss.has_corner:
-            coefficients, reason = search.sharpen(coefficients)
-        else:
-            coefficients, reason = search.settle(coefficients)
+        elif recipe.solver == "auto":
+            coefficients, reason = search.by_second_order(coefficients)
+        if not reason:
+            coefficients, reason = (search.sharpen if loss.has_corner else search.settle)(
+                coefficients
+            )
         if is_direct or loss.has_corner or not search.steps:  # end the curve on the true loss
             gradient.use(loss)
             gradient(coefficients.ravel())
@@ -68,6 +70,35 @@ class _Search:
         self.gradient, self.progress, self.steps = gradient, progress, 0
         self.limit = min(recipe.epochs, recipe.max_updates or recipe.epochs)
 
+    def _penalised(self, coefficients: Array) -> tuple[float, Array]:
+        value, slope = self.gradient(coefficients.ravel())
+        slope = slope.reshape(coefficients.shape)
+        pull = self.design.penalties[:, None] * coefficients[:-1]
+        slope[:-1] += pull
+        slope[-1] *= self.design.has_intercept
+        return value + 0.5 * float(np.vdot(pull, coefficients[:-1])), slope
+
+    def _note_step(self, coefficients: Array) -> str:
+        """The gradient was last taken there. Returns the reason to stop, if there is one."""
+        self.steps += 1
+        reason = self.progress.step(self.design.theta(coefficients), self.gradient.reported_loss())
+        return reason or ("max_iter" if self.steps >= self.limit else "")
+
+    def by_second_order(self, start: Array) -> tuple[Array, str]:
+        """The reason is "" if no such method suits the problem, or none got to the end."""
+        design, loss = self.design, self.loss
+        if loss.name == "log_loss" and newton.suits(design):
+            return newton.minimise(design, self._penalised, start, self.recipe.tol, self._note_step)
+        if not (loss.has_corner and interior.suits(design)):
+            return start, ""
+
+        def measure(coefficients: Array) -> str:
+            self.gradient(coefficients.ravel())
+            return self._note_step(coefficients)
+
+        shape = (0.5, 2.0) if loss.name == "absolute_error" else (loss.quantile, 1.0)
+        return interior.minimise(design, *shape, measure)
+
     def _curvature_and_size(self, coefficients: Array) -> tuple[float, float]:
         """Guesses at the loss's second derivative by a score, and at the size of the loss."""
         design, loss = self.design, self.loss
@@ -84,29 +115,22 @@ class _Search:
 
     def descend(self, start: Array, curvature: float, size: float) -> tuple[Array, str]:
         """L-BFGS on u, where coefficients = start + basis·u makes the problem nearly round."""
-        design, penalties = self.design, self.design.penalties[:, None]
-        basis = _Basis(design, curvature / size, design.penalties / size)
+        basis = _Basis(self.design, curvature / size, self.design.penalties / size)
+
+        def at(u: Array) -> Array:
+            return start + basis.apply(u.reshape(start.shape))
 
         def objective(u: Array) -> tuple[float, Array]:
-            coefficients = start + basis.apply(u.reshape(start.shape))
-            value, slope = self.gradient(coefficients.ravel())
-            slope, pull = slope.reshape(start.shape), penalties * coefficients[:-1]
-            slope[:-1] += pull
-            value += 0.5 * float(np.sum(pull * coefficients[:-1]))
+            value, slope = self._penalised(at(u))
             return value / size, basis.apply_transposed(slope).ravel() / size
-
-        def after_step(u: Array) -> str:
-            self.steps += 1
-            theta = design.theta(start + basis.apply(u.reshape(start.shape)))
-            return self.progress.step(theta, self.gradient.reported_loss())
 
         left = self.limit - self.steps
         if left < 1:
             return start, "max_iter"
         u, reason = lbfgs.minimise(
-            objective, np.zeros(start.size), left, self.recipe.tol, after_step
+            objective, np.zeros(start.size), left, self.recipe.tol, lambda u: self._note_step(at(u))
         )
-        return start + basis.apply(u.reshape(start.shape)), reason
+        return at(u), reason
 
     def settle(self, coefficients: Array) -> tuple[Array, str]:
         """A smooth loss. `tol` is relative to the start, so one far out needs a second round."""
@@ -139,10 +163,7 @@ class _Search:
     def _typical_residual(self, coefficients: Array) -> float:
         """The median size of the residuals, or their mean if most are zero."""
         design = self.design
-        theta = aligned_zeros(coefficients.size, np.float64)
-        theta[:] = coefficients.ravel()
-        inference = Inference(design.architecture, theta)
-        sizes = inference.predict(design.data.source, Link(SCORE), design.n_jobs)
+        sizes = design.predict(coefficients, design.data.source, SCORE)
         sizes = np.abs(sizes - design.data.targets.values).mean(axis=1)
         median = np.quantile(sizes, 0.5, method="inverted_cdf", weights=design.weights)
         return float(median or np.average(sizes, weights=design.weights))
