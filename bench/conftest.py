@@ -9,7 +9,7 @@ import pytest
 import report
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
-SETTLE_SECONDS = 0.15  # BLAS and OpenMP threads spin for a while after their work
+SETTLE_SECONDS = 0.12  # BLAS and OpenMP threads spin for a while after their work
 
 _tables = {}
 
@@ -46,7 +46,7 @@ def race(benchmark):
 
         def time_peers():
             for name, peer in peers.items():
-                time.sleep(SETTLE_SECONDS)
+                time.sleep(SETTLE_SECONDS * getattr(peer, "has_turn", True))
                 times[name].append(getattr(peer, "seconds", lambda p=peer: _time(p, calls))())
             time.sleep(SETTLE_SECONDS)
 

@@ -10,6 +10,7 @@ EAGER = {
     "PyTorch": network_peers.PyTorch,
     "reference": network_peers.Reference,
 }
+TURNS = {"scikit-learn": 2, "PyTorch": 2, "reference": 1}  # they are slow, and steady
 LOSS_TOLERANCE = 1.5  # a factor: each shuffles in its own way, and scikit-learn starts elsewhere
 
 
@@ -17,7 +18,7 @@ def race_fits(race, processes, case, kinds, rounds, others=None):
     """Best seconds by "fastml", by (peer, cores), and by the names of `others`."""
     ours = network_peers.Fastml(case)
     peers = {
-        (name, cores): Peer(process, kind, case, turns=2 if name in EAGER else None)
+        (name, cores): Peer(process, kind, case, turns=TURNS.get(name))
         for name, kind in kinds.items()
         for cores, process in processes.items()
     }

@@ -44,8 +44,12 @@ class Peer:
         self._times = []
         process.submit(_set_up, kind, *arguments).result()
 
+    @property
+    def has_turn(self):
+        return len(self._times) != self._turns
+
     def seconds(self):
-        if len(self._times) != self._turns:
+        if self.has_turn:
             self._times.append(self._process.submit(_time, self._kind, self._calls).result())
         return self._times[-1]
 

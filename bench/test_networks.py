@@ -24,7 +24,7 @@ _times = {}
 @pytest.mark.parametrize("case", SIX_SHAPES, ids=str)
 def test_six_shapes(race, processes, table, case):
     others = {"alone": Fastml(case, n_jobs=None).run, "peak": Peak(case.multiply_adds)}
-    _times[case] = times = race_fits(race, processes, case, JAX | EAGER, 7, others)
+    _times[case] = times = race_fits(race, processes, case, JAX | EAGER, 5, others)
     best = {name: t for name, t in at_their_best(times).items() if name not in others}
     table.speed(f"{case}: over JAX", best, 1.15, against=["JAX"], group="JAX")
     eager = min(best["scikit-learn"], best["PyTorch"]) / best["fastml"]

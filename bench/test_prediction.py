@@ -32,7 +32,7 @@ def race_predictions(race, processes, case, kinds, ours, rows, calls):
     X = rows_for(case.sizes[0], rows)
     bare = fit.model.predict_proba if case.classifies else fit.model.predict
     predict = ours or bare
-    times = race(lambda: predict(X), peers, rounds=7, calls=calls, warm_up=False)
+    times = race(lambda: predict(X), peers, rounds=3, calls=calls, warm_up=False)
     for peer in peers.values():
         np.testing.assert_allclose(peer.outcome(), bare(X[:100]), atol=1e-4)
     return at_their_best(times)
@@ -62,7 +62,7 @@ def test_one_row(race, processes, table, preprocess, target):
 def test_many_rows(race, processes, table, sizes, classifies):
     case = Case(sizes, 64, 100_000, classifies=classifies)
     kinds = {"ONNX Runtime": OnnxRuntime, "JAX": Jax, "PyTorch": PyTorch}
-    calls = 5 if sum(sizes) < 200 else 1
+    calls = 20 if sum(sizes) < 200 else 1
     times = race_predictions(race, processes, case, kinds, None, case.rows, calls)
     method = "predict_proba" if classifies else "predict"
     table.speed(f"`{method}`, 100,000 rows, {'-'.join(map(str, sizes))}", times, 1.5)

@@ -1,6 +1,7 @@
 """Set up a `kernels.training.Job`: a pass over a data set that learns, or only measures."""
 
 import itertools
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,11 +11,14 @@ import numpy as np
 from fastml import checks, threads
 from fastml.architecture import Architecture
 from fastml.checks import Array
+from fastml.kernels.activations import RELU
 from fastml.kernels.backward import Block
 from fastml.kernels.memory import aligned_zeros
 from fastml.kernels.optimisers import Optimiser
 from fastml.kernels.randomness import Order
 from fastml.kernels.records import Worker
+from fastml.kernels.row_tile import NARROWEST, WIDEST
+from fastml.kernels.skipping import SKIPS
 from fastml.kernels.team import SLOT
 from fastml.kernels.training import Job, advance, prepare
 from fastml.layout import Layout, Needs, layout_for, round_up, row_work
@@ -23,6 +27,7 @@ from fastml.source import Source
 
 MAX_SHARDS = 16
 WORK_PER_PART = 4e5  # of one update; below it, threads would mostly wait for each other
+_TRIAL_WORK = 7e7  # about a millisecond; much longer updates always gain from threads
 _TILE_ROWS = 48  # a multiple of every tile's height and every vector's width
 _BLOCK_BYTES = 1 << 17  # of gradient, so that it is still in the cache for the optimiser
 
@@ -147,6 +152,9 @@ class Sweep:
         work = 3 * row_work(architecture, source.entries_per_row)
         work += 64 * architecture.parameter_count / batch
         self._rows_per_call = int(threads.WORK_PER_CALL * crew.parts / work) + 1
+        self._trials = None
+        if crew.parts > 1 and learning and 4 * work * batch < _TRIAL_WORK:
+            self._trials = threads.Trials(crew, round_up(int(_TRIAL_WORK / work), batch))
 
     def _workers(self, count: int, dropout: float) -> list[Worker]:
         plan, source, dtype = self.layout.plan, self.data.source, self._dtype
@@ -172,9 +180,13 @@ class Sweep:
 
     def _add_learning(self, learning: Learning) -> None:
         job, parts = self.job, self._crew.parts
-        blocks = _blocks(self.layout, learning, parts, self._transposes)
+        first, lanes = self.layout.layers[0], self.layout.lanes
+        flips = SKIPS and not job.shards and job.batch_size >= 48 and first.activation == RELU
+        flips = flips and first.inputs >= NARROWEST * lanes and first.units >= 48
+        blocks = _blocks(self.layout, learning, parts, self._transposes, flips)
         sizes = [block.stop - block.start for block in blocks]
-        step = round_up(self.layout.parameter_size if job.shards else max(sizes), 32)
+        room = max(sizes) + flips * lanes * first.input_step
+        step = round_up(self.layout.parameter_size if job.shards else room, 32)
         # Each block goes to the part in which its middle falls.
         ends, total = list(itertools.accumulate(sizes)), sum(sizes)
         owners = [
@@ -199,8 +211,16 @@ class Sweep:
     def run(self, end: int, pause: int | None = None) -> None:
         """Go on towards position `end` of the epoch, as far as `pause` if that is given."""
         job, step, stop = self.job, advance[self._dtype], end if pause is None else pause
+        trials = self._trials
         while (left := stop - job.position) > 0:
-            step(job, min(left, self._rows_per_call), end)
+            rows, position, start = (
+                min(left, self._rows_per_call),
+                job.position,
+                time.perf_counter(),
+            )
+            step(job, min(rows, trials.rows_left) if trials else rows, end)
+            if trials:
+                trials.note(job.position - position, time.perf_counter() - start)
             self._crew.make_room()
 
     @property
@@ -236,7 +256,9 @@ def _order_for(data: Dataset) -> Order:
     return order
 
 
-def _blocks(layout: Layout, learning: Learning, parts: int, transposes: bool) -> list[Block]:
+def _blocks(
+    layout: Layout, learning: Learning, parts: int, transposes: bool, flips: bool
+) -> list[Block]:
     """Cut the parameters into pieces that fit the cache and share out evenly."""
     blocks, head = [], layout.layers[-1]
     size = _BLOCK_BYTES // layout.dtype.itemsize
@@ -246,6 +268,9 @@ def _blocks(layout: Layout, learning: Learning, parts: int, transposes: bool) ->
         is_head = layer is head
         rows, step = (layer.units, layer.unit_step) if is_head else (layer.inputs, layer.input_step)
         height = max(1, size // step // _TILE_ROWS) * _TILE_ROWS
+        if may_flip := flips and index == 0:
+            pieces = -(-rows // (WIDEST * layout.lanes))
+            height = round_up(-(-rows // pieces), layout.lanes)
         for first in range(0, rows, height):
             last = min(first + height, rows)
             first_bias = layer.weights + last * step
@@ -261,6 +286,7 @@ def _blocks(layout: Layout, learning: Learning, parts: int, transposes: bool) ->
                     stop=first_bias + round_up(layer.units, layout.lanes) * has_biases,
                     rate=rate,
                     is_sparse=index == 0 and layout.needs.sparse,
+                    may_flip=may_flip,
                     is_transposed=transposes and index > 0 and not is_head,
                 )
             )

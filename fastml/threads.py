@@ -23,7 +23,7 @@ from fastml.kernels.memory import aligned_zeros
 T = TypeVar("T")
 
 # Work is counted in float32 multiply-adds; a core does some 50 to 100 a nanosecond.
-WORK_PER_THREAD = 5e7  # below this, starting a thread costs more than it saves
+WORK_PER_THREAD = 2.5e7  # below this, starting a thread costs more than it saves
 WORK_PER_CALL = 1e9  # kernels return to Python this often, so that Ctrl-C is heard
 
 _claims: list[int] = []  # threads in use by each running job; list operations are atomic
@@ -135,3 +135,30 @@ class Crew:
         self._claims.close()
         while self._helpers:
             self._helpers.pop().join()
+
+
+class Trials:
+    """Times a team against its leader alone from time to time, and goes on with the quicker.
+
+    Short tasks gain from threads only if the cores share a cache, which on a virtual machine
+    can change by the minute. Either way gives the same bits.
+    """
+
+    _STINT = 100  # trials' worth of work for each one that is lost, so that they cost 1%
+
+    def __init__(self, crew: Crew, rows: int) -> None:
+        self._team, self._trial_rows, self.rows_left = crew.team, rows, rows
+        self._rows, self._seconds, self._to_beat = 0, 0.0, 0.0
+
+    def note(self, rows: int, seconds: float) -> None:
+        self._rows, self._seconds = self._rows + rows, self._seconds + seconds
+        self.rows_left -= rows
+        if self.rows_left > 0:
+            return
+        speed, to_beat = self._rows / self._seconds, self._to_beat
+        self._rows, self._seconds, self.rows_left = 0, 0.0, self._trial_rows
+        self._to_beat = 0.0 if to_beat else speed
+        if not to_beat or speed < to_beat:  # a trial begins, or has failed
+            self._team.is_resting = not self._team.is_resting
+        if to_beat:  # a win is checked again soon, as noise may have caused it
+            self.rows_left *= int(min(self._STINT * max(to_beat / speed - 1, 0.15), self._STINT))

@@ -45,3 +45,11 @@ def test_nan_is_not_skipped():
     network.biases[0][5] = np.nan
     with pytest.raises(ValueError, match="not finite"):
         network.forward(np.random.default_rng(0).normal(size=(50, 64)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("sizes", [(57, 49, 1), (110, 131, 3), (235, 128, 2)])
+def test_training_with_the_first_layers_gradient_flipped(dtype, sizes):
+    settings = {"batch_size": 50, "epochs": 1}
+    case = Case(sizes, 103, "relu", dtype=dtype, settings=settings)
+    assert_close(case.train().theta, case.train_reference()[0], dtype, 0.1)

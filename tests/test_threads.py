@@ -153,3 +153,15 @@ def test_a_forked_child_trains_on_threads(teams):
     parent = case.train()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_same_bits([parent, pool.apply_async(Case.train, [case]).get(60)])
+
+
+@pytest.mark.parametrize(("together", "alone"), [(1, 1.6), (1.6, 1), (3, 1)])
+def test_trials_find_the_quicker_way_and_follow_a_change(together, alone):
+    crew = threads.Crew(2, np.dtype(np.float32))
+    trials = threads.Trials(crew, 100)
+    for costs in [(together, alone), (alone, together)]:
+        seconds = 0
+        for _ in range(10_000):
+            seconds += (cost := costs[crew.team.is_resting])
+            trials.note(50, cost)
+        assert seconds < 1.07 * 10_000

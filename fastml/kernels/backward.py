@@ -7,7 +7,7 @@ from fastml.kernels.losses import add_up
 from fastml.kernels.memory import Floats, Struct, struct
 from fastml.kernels.product import Ends, Matrix, Shape, Strided
 from fastml.kernels.records import Layer, Worker
-from fastml.kernels.skipping import multiply_skipping
+from fastml.kernels.skipping import is_sparse, multiply_flipped, multiply_skipping
 from fastml.kernels.tile import GATE, PLAIN, SCALE
 from fastml.kernels.vectors import lanes, load, splat, store, where
 
@@ -25,6 +25,7 @@ class Block(Struct):
     stop: int
     rate: float
     is_sparse: int  # `add_sparse_gradient` does the weights
+    may_flip: int  # its deltas are half zeros, and its source may have none
     is_transposed: int  # the backward pass reads a copy, which must follow each update
 
 
@@ -103,8 +104,13 @@ def block_gradient(worker: Worker, block: Block, count: int, out: Floats, add: i
             left = Strided(cells + (layer.source + block.first_row), 1, layer.source_step)
             right = Matrix(cells + layer.deltas, layer.output_step)
             step, columns = layer.input_step, layer.units
-        ends = Ends(Matrix(out, step) if add else Matrix(zeros, 0), PLAIN, out)
-        multiply_skipping(Matrix(out, step), left, right, Shape(block.rows, columns, count), ends)
+        shape = Shape(block.rows, columns, count)
+        if block.may_flip and not is_sparse(left, shape):
+            source = Matrix(left.data, left.column_step)
+            multiply_flipped(Matrix(out, step), source, right, shape, zeros)
+        else:
+            ends = Ends(Matrix(out, step) if add else Matrix(zeros, 0), PLAIN, out)
+            multiply_skipping(Matrix(out, step), left, right, shape, ends)
         if not add:
             _clear_gaps(Matrix(out, step), block.rows, columns)
     if block.first_bias < block.stop:

@@ -47,6 +47,8 @@ Ints: TypeAlias = Annotated[Any, types.int64]
 Int32s: TypeAlias = Annotated[Any, types.int32]
 Bytes: TypeAlias = Annotated[Any, types.uint8]
 
+_NUMBERS = (int, float, np.number)
+
 
 def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line and may be read one vector past their end."""
@@ -66,7 +68,7 @@ class Struct(ctypes.Structure):
 
     def __init__(self, **fields: Any) -> None:
         for name, value in fields.items():
-            if isinstance(value, int | float | np.number):
+            if isinstance(value, _NUMBERS):
                 setattr(self, name, value)
             elif value is not None:
                 self.point(name, value)

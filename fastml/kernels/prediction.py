@@ -57,8 +57,20 @@ def _apply_link(link: int, scores: Floats, head: Layer, count: int) -> None:
 
 
 @inline
-def _write_row(predictor: Predictor, scores: Floats, head: Layer, out: Doubles) -> None:
-    link, step = predictor.link, head.output_step
+def _write_quantities(
+    predictor: Predictor, scores: Floats, head: Layer, count: int, out: Doubles
+) -> None:
+    for unit in range(head.units):
+        line, width = scores + unit * head.output_step, predictor.width
+        scale, offset = predictor.scales[unit], predictor.offsets[unit]
+        for i in range(count):
+            out[i * width + unit] = line[i] * scale + offset
+
+
+@inline
+def _write_classes(link: int, scores: Floats, head: Layer, out: Doubles) -> None:
+    """One row's class, or the chances of its classes."""
+    step = head.output_step
     if link == CLASS:
         best, top = 0, scores[0]
         for unit in range(1, head.units):
@@ -68,16 +80,13 @@ def _write_row(predictor: Predictor, scores: Floats, head: Layer, out: Doubles) 
     elif link == BINARY:
         rarer, is_first = abs(scores[0]), int(math.copysign(1.0, scores[0]) < 0.0)
         out[1 - is_first], out[is_first] = rarer, 1.0 - rarer
-    elif link == SOFTMAX:
+    else:
         partition = 0.0
         for unit in range(head.units):
             partition += scores[unit * step]
         share = 1.0 / partition
         for unit in range(head.units):
             out[unit] = scores[unit * step] * share
-    else:
-        for unit in range(head.units):
-            out[unit] = scores[unit * step] * predictor.scales[unit] + predictor.offsets[unit]
 
 
 @inline
@@ -93,18 +102,18 @@ def _all_finite(scores: Floats, head: Layer, count: int) -> bool:
 def predict_rows(predictor: Predictor, data: Bytes, first: int, last: int, out: Doubles) -> int:
     """Predict rows `first` to `last` of the worker's table, whose cells lie at `data`."""
     worker, table = local_copy(predictor.worker), local_copy(predictor.worker.table)
-    plan, link = worker.plan, predictor.link
+    plan, link, width = worker.plan, predictor.link, predictor.width
     table.data, worker.table = data, table
     worker.cells = allocate(worker.theta, plan.size)
     if not worker.cells:
         return NO_MEMORY
-    worker.picked = view_as(worker.cells + plan.picked, np.int64)
+    worker.picked = picked = view_as(worker.cells + plan.picked, np.int64)
     head = plan.layers[plan.depth - 1]
     scores, status = worker.cells + head.output, DONE
     for start in range(first, last, plan.capacity):
         count = min(plan.capacity, last - start)
         for i in range(count):
-            worker.picked[i] = start + i
+            picked[i] = start + i
         if not load_inputs(worker, 0, count):
             status = BAD_INPUT
             break
@@ -116,8 +125,11 @@ def predict_rows(predictor: Predictor, data: Bytes, first: int, last: int, out: 
             break
         if CHANCE <= link <= SOFTMAX:
             _apply_link(link, scores, head, count)
-        for i in range(count):
-            _write_row(predictor, scores + i, head, out + (start + i) * predictor.width)
+        if link <= CHANCE:
+            _write_quantities(predictor, scores, head, count, out + start * width)
+        else:
+            for i in range(count):
+                _write_classes(link, scores + i, head, out + (start + i) * width)
     release(worker.cells)
     return status
 

@@ -8,23 +8,31 @@ from numba import types
 from numba.core import cgutils
 
 from fastml.kernels.compiler import inline, routine
-from fastml.kernels.memory import Ints, PointerType
-from fastml.kernels.primitives import I64, Site, Value, primitive
+from fastml.kernels.memory import Floats, Ints, PointerType
+from fastml.kernels.primitives import I64, Site, Value, like_first, primitive
 from fastml.kernels.product import Ends, Matrix, Shape, Strided, multiply
 from fastml.kernels.row_tile import NARROWEST, WIDEST, multiply_rows
 from fastml.kernels.target import VECTOR_REGISTERS
 from fastml.kernels.tile import PLAIN, Panel
+from fastml.kernels.transpose import transpose
 from fastml.kernels.vectors import emit_load, emit_store, lanes, load, vector_of
 
 _ROWS, _DEPTH = 128, 64  # of a block; a mask has a bit for each step of the depth
 _LEAST_DEPTH, _SAMPLES, _DENSEST = 16, 16, 0.66
-# With 32 registers the dense tile is much wider, or the CPU has too few load ports.
-_PAYS = VECTOR_REGISTERS == 16
+SKIPS = VECTOR_REGISTERS == 16  # a gain is measured only where the dense tile is this small
 
 
 @primitive(PointerType(types.int64))
 def _room_for_masks(site: Site) -> Value:
     return cgutils.alloca_once(site.builder, I64, _ROWS)
+
+
+@primitive(like_first)
+def _room_for_strip(site: Site, like: Value) -> Value:
+    vector = site.llvm_type(vector_of(site.types[0]))
+    return site.builder.bitcast(
+        cgutils.alloca_once(site.builder, vector, _ROWS * WIDEST), like.type
+    )
 
 
 @primitive(types.int64)
@@ -68,8 +76,8 @@ def _mark(masks: Ints, left: Strided, rows: int, depth: int) -> None:
         masks[i] = bits & within
 
 
-@inline
-def _is_sparse(left: Strided, shape: Shape) -> bool:
+@routine
+def is_sparse(left: Strided, shape: Shape) -> int:
     """By a few vectors along the diagonal."""
     lines, step, length = shape.rows, left.row_step, shape.depth
     if left.column_step != 1:
@@ -78,7 +86,7 @@ def _is_sparse(left: Strided, shape: Shape) -> bool:
     for i in range(_SAMPLES):
         at = i * lines // _SAMPLES * step + i * (length // width) // _SAMPLES * width
         count += _count_bits(_nonzero_bits(load(left.data + at)))
-    return length >= width and count <= _DENSEST * _SAMPLES * width
+    return int(length >= width and count <= _DENSEST * _SAMPLES * width)
 
 
 @routine
@@ -86,9 +94,9 @@ def multiply_skipping(out: Matrix, left: Strided, right: Matrix, shape: Shape, e
     """As `multiply`. One step of `left` must be 1, and it too is read in whole vectors."""
     width = lanes(out.data)
     vectors = (shape.columns + width - 1) // width
-    is_large = _PAYS and vectors >= NARROWEST and shape.depth >= _LEAST_DEPTH
+    is_large = SKIPS and vectors >= NARROWEST and shape.depth >= _LEAST_DEPTH
     # A lone row would leave most of the dense tile idle.
-    if not (is_large and (shape.rows == 1 or _is_sparse(left, shape))):
+    if not (is_large and (shape.rows == 1 or is_sparse(left, shape))):
         multiply(out, left, right, shape, ends)
         return
     masks, panels = _room_for_masks(), (vectors + WIDEST - 1) // WIDEST
@@ -117,3 +125,18 @@ def multiply_skipping(out: Matrix, left: Strided, right: Matrix, shape: Shape, e
                 )
                 multiply_rows(task, rows, count, masks)
                 column += count * width
+
+
+@inline
+def multiply_flipped(out: Matrix, left: Matrix, right: Matrix, shape: Shape, zeros: Floats) -> None:
+    """out = leftᵀ·right, taken as (rightᵀ·left)ᵀ so that the zeros of `right` are skipped.
+
+    `out` has at most `WIDEST` vectors of rows, and they too are written in whole vectors.
+    """
+    width = lanes(out.data)
+    strip = Matrix(_room_for_strip(out.data), WIDEST * width)
+    for column in range(0, shape.columns, _ROWS):
+        count = min(_ROWS, shape.columns + -shape.columns % width - column)
+        part, ends = Shape(count, shape.rows, shape.depth), Ends(Matrix(zeros, 0), PLAIN, zeros)
+        multiply_skipping(strip, Strided(right.data + column, 1, right.step), left, part, ends)
+        transpose(Matrix(out.data + column, out.step), strip, count, shape.rows)

@@ -120,8 +120,10 @@ def _copy_rows(table: Table, like: Any, picked: Ints, count: int, out: Matrix) -
     size, whole = columns * table.column_step, columns - columns % lanes(out.data)
     ahead = _LINES_AHEAD * CACHE_LINE // (size + CACHE_LINE) + 1
     check = splat(out.data, 0.0)
-    for i in range(-ahead if count > 1 else 0, count):
-        if i + ahead < count:
+    # The CPU foresees rows that come in order.
+    last = 0 if picked[count - 1] - picked[0] == count - 1 else count
+    for i in range(-ahead if last else 0, count):
+        if i + ahead < last:
             coming = data + picked[i + ahead] * step
             for offset in range(0, size, CACHE_LINE):
                 prefetch(coming + offset)
