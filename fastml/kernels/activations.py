@@ -13,9 +13,11 @@ from fastml.kernels.vectors import (
     at_least,
     clip,
     fma,
+    halves,
     keep_first,
     lanes,
     load,
+    pair,
     splat,
     store,
     where,
@@ -44,16 +46,24 @@ def _value_and_slope(kind: int, z: Vector) -> tuple[Vector, Vector]:
     return z, splat(z, 1.0)
 
 
+@inline
+def _store_pair(out: Floats, cells: tuple[int, int], both: Vector, count: int) -> None:
+    first, second = halves(both)
+    store(out + cells[0], keep_first(first, count))
+    store(out + cells[1], keep_first(second, count))
+
+
 @routine
 def activate(kind: int, values: Matrix, rows: int, units: int, slopes: Floats) -> None:
     """In place. `slopes` gets the derivatives, unless it is null. Padding becomes zero."""
     for unit in range(0, units, lanes(slopes)):
-        for row in range(rows):
-            cell = row * values.step + unit
-            value, slope = _value_and_slope(kind, load(values.data + cell))
-            store(values.data + cell, keep_first(value, units - unit))
+        for row in range(0, rows, 2):
+            cells = row * values.step + unit, min(row + 1, rows - 1) * values.step + unit
+            z = pair(load(values.data + cells[0]), load(values.data + cells[1]))
+            value, slope = _value_and_slope(kind, z)
+            _store_pair(values.data, cells, value, units - unit)
             if slopes:
-                store(slopes + cell, keep_first(slope, units - unit))
+                _store_pair(slopes, cells, slope, units - unit)
 
 
 @routine

@@ -185,6 +185,21 @@ def store(site: Site, pointer: Value, vector: Value, count: Value = None) -> Non
     call(site.builder, name, ir.VoidType(), vector, address, I32(1), mask)
 
 
+# ---- Pairs: a vector of twice the width makes LLVM interleave two long chains of operations
+
+
+@primitive(lambda first, _second: VectorType(first.dtype, 2 * first.lanes))
+def pair(site: Site, first: Value, second: Value) -> Value:
+    return emit_shuffle(site.builder, first, second, range(site.result.lanes))
+
+
+@primitive(lambda both: types.UniTuple(VectorType(both.dtype, both.lanes // 2), 2))
+def halves(site: Site, both: Value) -> Value:
+    half = both.type.count // 2
+    parts = [emit_shuffle(site.builder, both, both, range(at, at + half)) for at in (0, half)]
+    return site.context.make_tuple(site.builder, site.result, parts)
+
+
 # ---- Arithmetic
 
 
