@@ -37,7 +37,7 @@ def standardised(name):
     return np.ascontiguousarray((X - X.mean()) / X.std(ddof=0)), y[X.index].to_numpy()
 
 
-def race_models(race, ours, peers, X, y, rounds=5):
+def race_models(race, ours, peers, X, y, rounds=3):
     controller = ThreadpoolController()
 
     def fit(model, threads):

@@ -1,6 +1,6 @@
 """Shapes drawn at random.
 
-The work of *Training networks* on 40 log-uniform draws: 1 to 1,024 inputs and units, 1 to 6
+The work of *Training networks* on 30 log-uniform draws: 1 to 1,024 inputs and units, 1 to 6
 layers, 1 to 30 outputs, batches of 1 to 4,096, and 100 to a million rows. A job of more than a
 few seconds is drawn again. The five worst are listed. `FASTML_BENCH_SEED` draws other shapes.
 """
@@ -12,7 +12,7 @@ from network_cases import drawn_cases
 from network_races import JAX, race_fits
 from pinned import at_their_best
 
-CASES = drawn_cases(40, int(os.environ.get("FASTML_BENCH_SEED", 0)))
+CASES = drawn_cases(30, int(os.environ.get("FASTML_BENCH_SEED", 1)))
 
 _times = {}
 

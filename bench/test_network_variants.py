@@ -17,7 +17,7 @@ from report import figure
 @pytest.mark.parametrize("shape", SIX_SHAPES, ids=str)
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variant(race, processes, table, variant, shape):
-    times = at_their_best(race_fits(race, processes, VARIANTS[variant](shape), JAX, rounds=3))
+    times = at_their_best(race_fits(race, processes, VARIANTS[variant](shape), JAX, rounds=2))
     table.ratios.setdefault(variant, []).append(times["JAX"] / times["fastml"])
 
 

@@ -3,7 +3,7 @@
 The same float32 weights in each library. fastml checks its input and returns float64. ONNX
 Runtime runs a graph of `Gemm` and `Relu` nodes; JAX is jitted, and PyTorch is in inference mode.
 All take and return NumPy arrays, each at its better core count. With the default `preprocess`,
-fastml also scales the 8 columns and widens them to 200 features, and uses SiLU; the peers keep
+fastml also scales the 8 columns, widens them to 200 features and uses SiLU; the peers keep
 the bare network.
 """
 
@@ -41,7 +41,9 @@ def race_predictions(race, processes, case, kinds, ours, rows, calls):
 @pytest.mark.parametrize(("preprocess", "target"), [(None, 2), ("auto", 1)])
 def test_one_row(race, processes, table, preprocess, target):
     fit = Fastml(SMALL)
-    ours = preprocess and fastml.MLPRegressor(max_iter=1).fit(fit.X, fit.y).predict
+    default = fastml.MLPRegressor(max_iter=1).fit(fit.X, np.sin(9 * fit.X[:, 0]))
+    assert default.network_.sizes == (200, 64, 64, 1)
+    ours = preprocess and default.predict
     kinds = {"ONNX Runtime": OnnxRuntime}
     times = race_predictions(race, processes, SMALL, kinds, ours, rows=1, calls=5000)
     table.speed(f"`predict`, one row, 8-64-64-1, `preprocess={preprocess!r}`", times, target)

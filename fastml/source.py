@@ -45,6 +45,17 @@ class Features:
     def count(self) -> int:
         return int(self.curves.shape[1])
 
+    @property
+    def is_ramp(self) -> Array:
+        """One flag a feature."""
+        groups = np.repeat(self.groups[:, 3] != 0, self.groups[:, 2])
+        return np.concatenate([np.zeros(self.numeric, bool), groups])
+
+    def without_ramps(self) -> "Features":
+        groups = self.groups[self.groups[:, 3] == 0]
+        groups[:, 1] = self.numeric + np.cumsum(groups[:, 2]) - groups[:, 2]
+        return replace(self, groups=groups, curves=self.curves.compress(~self.is_ramp, axis=1))
+
     def record(self, dtype: np.dtype[Any]) -> Expansion:
         curves = aligned_zeros(self.curves.size, dtype).reshape(self.curves.shape)
         curves[:] = self.curves

@@ -1,6 +1,7 @@
 """What the networks' defaults achieve without any tuning."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import real_data
 from sklearn.linear_model import LinearRegression
@@ -24,10 +25,11 @@ def test_small_noisy_data_is_fitted_briefly_and_small_exact_data_at_length():
     y, truth = X[:, :3].sum(axis=1), X_test[:, :3].sum(axis=1)
     exact = MLPRegressor(random_state=0).fit(X, y)
     y = y + 2 * rng.normal(size=400)
-    noisy, line = MLPRegressor(random_state=0).fit(X, y), LinearRegression().fit(X, y)
-    assert exact.n_updates_ >= 1500 > 4 * noisy.n_updates_
+    noisy = [MLPRegressor(random_state=seed).fit(X, y) for seed in range(10)]
+    line = LinearRegression().fit(X, y)
+    assert exact.n_updates_ >= 1500 > 4 * max(model.n_updates_ for model in noisy)
     assert exact.score(X_test, truth) > 0.99
-    assert noisy.score(X_test, truth) > line.score(X_test, truth) - 0.1
+    assert np.mean([m.score(X_test, truth) for m in noisy]) > line.score(X_test, truth) - 0.1
 
 
 def test_the_chance_of_a_rare_class_is_not_inflated():
@@ -54,3 +56,15 @@ def test_a_column_of_mostly_zeros_gets_ramps_where_it_varies():
 def test_a_real_table_with_text_and_gaps():
     X, X_test, y, y_test = train_test_split(*real_data.table("housing"), random_state=0)
     assert MLPRegressor(random_state=0).fit(X, y).score(X_test, y_test) > 0.8
+
+
+@pytest.mark.parametrize("is_smooth", [True, False])
+def test_ramps_are_kept_only_for_a_rough_target(is_smooth):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1500, 4)), columns=list("abcd"))
+    frame["kind"] = rng.choice(["p", "q"], 1500)
+    y = frame.a * frame.b + (frame.kind == "p") + (0 if is_smooth else 2 * np.sin(6 * frame.c))
+    model = MLPRegressor(random_state=0).fit(frame[:1000], y[:1000])
+    names = model.preprocessor_.get_feature_names_out().tolist()
+    assert (sorted(names) == ["a", "b", "c", "d", "kind=p", "kind=q"]) == is_smooth
+    assert model.score(frame[1000:], y[1000:]) > (0.995 if is_smooth else 0.9)

@@ -14,9 +14,11 @@ from fastml import training
 from fastml.architecture import Architecture
 from fastml.checks import Array
 from fastml.estimators import recipes, validation
-from fastml.training import Epoch, Problem, State
+from fastml.source import Source
+from fastml.training import Callback, Epoch, Problem, State
 
 _RATE = 0.12  # over the root of a layer's inputs, at the top of the schedule
+_COMMON: dict[str, Any] = {"schedule": "linear", "beta_2": 0.95, "weight_decay": 0.1}
 _EPOCHS, _LEAST_UPDATES = 20, 1500
 _DROPOUT, _LEAST_WIDTH_FOR_DROPOUT = 0.3, 32
 
@@ -25,6 +27,7 @@ _TRIAL_ROWS, _TRIAL_UPDATES = range(50, 3000), 300
 # this share of the first epoch's loss: a loss near zero only jitters.
 _RISE, _LEAST_RISE = 0.15, 0.01
 _STRETCH = 2.5  # from the trial's best epoch to the length of a fit whose rate falls
+_SMOOTHNESS_ROWS, _CLEARLY = 5000, 0.8
 
 
 def widths(outputs: int) -> tuple[int, ...]:
@@ -59,13 +62,10 @@ def tuned(given: dict[str, Any], problem: Problem, state: State) -> dict[str, An
     # Dropout suits noisy targets, and costs precision in exact ones and among many classes.
     dropout = _DROPOUT * (min(architecture.sizes[1:-1], default=0) >= _LEAST_WIDTH_FOR_DROPOUT)
     is_binary = problem.loss.name == "log_loss" and architecture.sizes[-1] == 1
-    settings: dict[str, Any] = {
-        "rates": tuple(rate / math.sqrt(inputs) for inputs, _ in architecture.shapes),
-        "schedule": "linear",
+    settings = _COMMON | {
+        "rates": _rates(architecture, rate),
         "batch_size": batch,
         "epochs": max(_EPOCHS, math.ceil(_LEAST_UPDATES / math.ceil(rows / batch))),
-        "beta_2": 0.95,
-        "weight_decay": 0.1,
         "dropout": dropout * is_binary,
         "label_smoothing": _label_smoothing(problem),
     }
@@ -74,6 +74,10 @@ def tuned(given: dict[str, Any], problem: Problem, state: State) -> dict[str, An
         settings["epochs"] = min(settings["epochs"], math.ceil(_STRETCH * best))
         settings |= {"rates": _halved(settings["rates"]), "dropout": dropout, "weight_decay": 2.0}
     return settings
+
+
+def _rates(architecture: Architecture, rate: float) -> tuple[float, ...]:
+    return tuple(rate / math.sqrt(inputs) for inputs, _ in architecture.shapes)
 
 
 def _halved(rates: tuple[float, ...]) -> tuple[float, ...]:
@@ -88,6 +92,35 @@ def _label_smoothing(problem: Problem) -> float:
     counts = np.bincount(classes, minlength=2)
     balance = counts.min() / counts.mean()
     return float(min(0.1, 2 / math.sqrt(len(classes))) * balance)
+
+
+def _trial(settings: dict[str, Any], problem: Problem, seed: int, tell: Callback | None) -> State:
+    """A short fit, on a problem with validation rows."""
+    fixed = {"max_updates": _TRIAL_UPDATES, "patience": None, "record_path": False}
+    start = State(tuned_start(problem.architecture, seed), seed)
+    return training.train(problem, training.Recipe(**settings | fixed), start, tell)
+
+
+def is_smooth(problem: Problem, plain: Source) -> bool:
+    """Whether a trial clearly does better on the `plain` source, which has no ramps.
+
+    The answer depends on the data alone, so that models of one table share their preprocessing.
+    """
+    if problem.data.rows < _TRIAL_ROWS.start:
+        return False
+    ramped = validation.split(problem, 0.2, 0, most=_SMOOTHNESS_ROWS)
+    if ramped.validation is None:
+        return False
+    losses, outputs = [], problem.architecture.sizes[-1]
+    for source in (plain, ramped.data.source):
+        sizes = (source.inputs, 64, 64, outputs)
+        architecture = Architecture(sizes, ("silu", "silu"), problem.architecture.dtype)
+        data, held = (replace(part, source=source) for part in (ramped.data, ramped.validation))
+        settings = _COMMON | {"solver": "adam", "rates": _rates(architecture, _RATE)}
+        settings |= {"batch_size": 32, "epochs": _TRIAL_UPDATES}
+        end = _trial(settings, Problem(architecture, problem.loss, data, held), 0, None)
+        losses.append(min(end.validation_losses))
+    return losses[0] < _CLEARLY * losses[1]
 
 
 def _epochs_before_overfitting(settings: dict[str, Any], problem: Problem, seed: int) -> int:
@@ -106,15 +139,6 @@ def _epochs_before_overfitting(settings: dict[str, Any], problem: Problem, seed:
         held.append(epoch.validation_loss or 0.0)
         return min(held[-3:]) - min(held) > max(_RISE * min(held), _LEAST_RISE * fitted[0])
 
-    recipe = training.Recipe(**settings)
-    recipe = replace(
-        recipe,
-        rates=_halved(recipe.rates),
-        schedule="constant",
-        max_updates=_TRIAL_UPDATES,
-        patience=None,
-        record_path=False,
-    )
-    start = State(tuned_start(problem.architecture, seed), seed)
-    end = training.train(trial, recipe, start, has_risen)
-    return end.result_epoch if end.stop_reason == "callback" else 0
+    steady = {"rates": _halved(settings["rates"]), "schedule": "constant"}
+    end = _trial(settings | steady, trial, seed, has_risen)
+    return end.best_epoch if end.stop_reason == "callback" else 0

@@ -1,7 +1,7 @@
 """Multi-layer perceptrons."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from fastml.estimators import defaults
 from fastml.estimators.neural import Body, NetworkEstimator
 from fastml.estimators.recipes import PARAMETERS_DOC
 from fastml.estimators.tasks import CLASSIFICATION_DOC, REGRESSION_DOC, Classification, Regression
-from fastml.preprocessing import NETWORK, RAW
+from fastml.preprocessing import NETWORK, RAW, Prepared, Preprocessor
 from fastml.training import Problem, State
 
 _MLP_DOC = """hidden_layer_sizes : sequence of int or "auto"
@@ -66,6 +66,18 @@ class MLP(NetworkEstimator):
         if defaults.is_tuned(given, self._prepares):
             return defaults.tuned(given, problem, state)
         return defaults.textbook(given)
+
+    def _narrowed(
+        self, given: dict[str, Any], preprocessor: Preprocessor, problem: Problem
+    ) -> tuple[Preprocessor, Problem]:
+        plain, source = Prepared(preprocessor, problem.data.source).without_ramps()
+        is_open = plain is not preprocessor and defaults.is_tuned(given, self._prepares)
+        if not (is_open and defaults.is_smooth(problem, source)):
+            return preprocessor, problem
+        sizes = (source.inputs, *problem.architecture.sizes[1:])
+        architecture = replace(problem.architecture, sizes=sizes)
+        data = replace(problem.data, source=source)
+        return plain, replace(problem, architecture=architecture, data=data)
 
     def _first_theta(self, given: dict[str, Any], architecture: Architecture, seed: int) -> Array:
         if defaults.is_tuned(given, self._prepares):

@@ -79,6 +79,12 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
         """The fields of a `Recipe` that the user may have left to be chosen."""
         raise NotImplementedError
 
+    def _narrowed(
+        self, given: dict[str, Any], preprocessor: Preprocessor, problem: Problem
+    ) -> tuple[Preprocessor, Problem]:
+        """Without the features that would do a new fit harm."""
+        return preprocessor, problem
+
     def _first_theta(self, given: dict[str, Any], architecture: Architecture, seed: int) -> Array:
         raise NotImplementedError
 
@@ -122,18 +128,19 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
         architecture.check_memory("hidden_layer_sizes" if widths else "X", copies=12)
         if isinstance(coding, Labels) and coding.indicator is not None:
             loss = Loss("multilabel_log_loss")
+        problem = Problem(architecture, loss, data, is_in_time_order=call.is_in_time_order)
 
         if earlier:
             state = earlier.resumed(preprocessor)
         else:
-            state = State(self._first_theta(given, architecture, seed), seed)
+            preprocessor, problem = self._narrowed(given, preprocessor, problem)
+            state = State(self._first_theta(given, problem.architecture, seed), seed)
         if call.start:
             state = replace(state, theta=call.start(preprocessor, coding), best_theta=None)
-        problem = Problem(architecture, loss, data, is_in_time_order=call.is_in_time_order)
         if call.X_val is not None:
             problem = replace(problem, validation=self._held_out(call, preprocessor, coding))
         state = self._run(call, given, problem, state)
-        network = Network.from_parts(architecture, loss, state.result)
+        network = Network.from_parts(problem.architecture, loss, state.result)
         self._fitted = Model(preprocessor, network, coding, state)
         return self
 

@@ -15,12 +15,15 @@ def classes_of(problem: Problem) -> Array | None:
     return problem.data.targets.values.ravel().astype(np.intp)
 
 
-def split(problem: Problem, fraction: float, seed: int) -> Problem:
-    """With validation rows, if any can be spared: every class keeps a row for training."""
+def split(problem: Problem, fraction: float, seed: int, most: int | None = None) -> Problem:
+    """With validation rows, if any can be spared: every class keeps a row for training.
+
+    Of more than `most` rows, a sample is used.
+    """
     data, classes = problem.data, classes_of(problem)
     weights = data.targets.weights
     rows = np.arange(data.rows) if weights is None else np.flatnonzero(weights)
-    rows = np.random.default_rng(seed).permutation(rows)
+    rows = np.random.default_rng(seed).choice(rows, min(most or len(rows), len(rows)), False)
     is_spare = np.arange(len(rows)) > 0
     if classes is not None:
         rows = rows[np.argsort(classes[rows], kind="stable")]
@@ -31,5 +34,5 @@ def split(problem: Problem, fraction: float, seed: int) -> Problem:
     count = min(len(spare), max(1, round(fraction * len(rows))))
     held = np.sort(spare[np.arange(count) * len(spare) // count])  # evenly, so stratified
     held = np.sort(rows)[-count:] if problem.is_in_time_order else held
-    kept = np.delete(np.arange(data.rows), held)
+    kept = np.setdiff1d(rows, held) if most else np.delete(np.arange(data.rows), held)
     return replace(problem, data=replace(data, subset=kept), validation=replace(data, subset=held))

@@ -4,7 +4,14 @@ A `Schema` says what each column is, and turns a table into cells: numbers first
 codes. An `Encoding` scales the cells and widens them into features, a batch at a time.
 """
 
-from fastml.preprocessing.preprocessor import LINEAR, NETWORK, RAW, UNCENTRED, Preprocessor
+from fastml.preprocessing.preprocessor import (
+    LINEAR,
+    NETWORK,
+    RAW,
+    UNCENTRED,
+    Prepared,
+    Preprocessor,
+)
 from fastml.preprocessing.schema import UnseenCategoryWarning
 from fastml.preprocessing.tables import Table
 
@@ -13,6 +20,7 @@ __all__ = [
     "NETWORK",
     "RAW",
     "UNCENTRED",
+    "Prepared",
     "Preprocessor",
     "Table",
     "UnseenCategoryWarning",

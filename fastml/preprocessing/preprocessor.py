@@ -27,6 +27,22 @@ class Prepared(NamedTuple):
     preprocessor: "Preprocessor"
     source: Source  # the rows that it was given, checked and ready for many passes
 
+    def without_ramps(self) -> "Prepared":
+        """Itself, if it has none."""
+        preprocessor, source = self
+        features = preprocessor.encoding.features
+        if features is None or not features.is_ramp.any():
+            return self
+        plain = features.without_ramps()
+        return Prepared(
+            replace(
+                preprocessor,
+                encoding=replace(preprocessor.encoding, features=plain),
+                feature_keys=preprocessor.feature_keys[~features.is_ramp],
+            ),
+            Source(source.matrix, replace(source.encoding, features=plain)),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Preprocessor:
