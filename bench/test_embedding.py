@@ -70,15 +70,15 @@ def test_a_row_beside_a_loop_written_by_hand(race, table):
 
 
 @pytest.mark.parametrize(
-    ("case", "model", "method", "target"),
+    ("case", "model", "y", "target"),
     [
-        ("8-64-64-1, standardised", fastml.MLPRegressor((64, 64)), "partial_fit", 1),
-        ("8-64-64-1, all defaults", fastml.MLPRegressor((64, 64)), "fit", 1),
-        ("a linear model", fastml.LinearRegressor(), "fit", None),
+        ("8-64-64-1, all defaults, a smooth target", fastml.MLPRegressor((64, 64)), Y, 1),
+        ("the same on a rough one, with ramps", fastml.MLPRegressor(), np.sin(5 * X[:, 0]), 1),
+        ("a linear model", fastml.LinearRegressor(), Y, None),
     ],
 )
-def test_a_row(race, table, case, model, method, target):
-    predictor = getattr(model, method)(X, Y).njit_predictor()
+def test_a_row(race, table, case, model, y, target):
+    predictor = model.fit(X, y).njit_predictor()
     assert predictor.predict(X[0]) == model.predict(X[:1])[0]
     seconds = per_row(race(lambda: simulate(predictor, X), {}))["fastml"]
     inputs = f"{model.network_.sizes[0]} features"

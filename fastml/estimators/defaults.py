@@ -62,7 +62,7 @@ def tuned(given: dict[str, Any], problem: Problem, state: State) -> dict[str, An
     # Dropout suits noisy targets, and costs precision in exact ones and among many classes.
     dropout = _DROPOUT * (min(architecture.sizes[1:-1], default=0) >= _LEAST_WIDTH_FOR_DROPOUT)
     is_binary = problem.loss.name == "log_loss" and architecture.sizes[-1] == 1
-    settings = _COMMON | {
+    settings: dict[str, Any] = _COMMON | {
         "rates": _rates(architecture, rate),
         "batch_size": batch,
         "epochs": max(_EPOCHS, math.ceil(_LEAST_UPDATES / math.ceil(rows / batch))),
@@ -96,9 +96,10 @@ def _label_smoothing(problem: Problem) -> float:
 
 def _trial(settings: dict[str, Any], problem: Problem, seed: int, tell: Callback | None) -> State:
     """A short fit, on a problem with validation rows."""
-    fixed = {"max_updates": _TRIAL_UPDATES, "patience": None, "record_path": False}
+    recipe = training.Recipe(**settings)
+    recipe = replace(recipe, max_updates=_TRIAL_UPDATES, patience=None, record_path=False)
     start = State(tuned_start(problem.architecture, seed), seed)
-    return training.train(problem, training.Recipe(**settings | fixed), start, tell)
+    return training.train(problem, recipe, start, tell)
 
 
 def is_smooth(problem: Problem, plain: Source) -> bool:

@@ -113,7 +113,7 @@ def minimise(
             if curvature.failure:
                 break
         step = _direction(curvature, slope, pairs)
-        gain = -np.vdot(slope, step)
+        gain = -float(np.vdot(slope, step))
         if 0 <= gain <= tol**2 * point.size:
             return point, "gradient"
         for _ in range(12):
