@@ -17,7 +17,7 @@ test: .venv/has-test
 
 # The Cython modules' tests, on a copy of the package that is built with bounds checks.
 test-checked: .venv/has-test
-	$(BIN)/python -m pip install --quiet setuptools Cython
+	$(BIN)/python -m pip install --quiet --upgrade setuptools Cython
 	rm -rf build/checked && mkdir -p build/checked
 	cp -Rp fastml src_ext tests $(wildcard *.toml *.py README.md LICENSE) build/checked
 	cd build/checked && export FASTML_BOUNDS_CHECKS=1 \

@@ -43,7 +43,7 @@ def compete(X, y, classifies, splits):
             "boosting": table_peers.boosting(classifies, seed, train),
         }
         for name, model in models.items():
-            time.sleep(0.15)  # the threads of the model before must stop spinning
+            time.sleep(0.12)  # the threads of the model before must stop spinning
             start = time.perf_counter()
             with warnings.catch_warnings(action="ignore"):
                 model.fit(train, y_train)

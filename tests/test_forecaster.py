@@ -238,14 +238,13 @@ def test_validation_windows_are_the_latest(family, options, monkeypatch):
     )
 
 
-def test_a_networks_trial_for_overfitting_holds_out_the_latest_windows(monkeypatch):
+def test_a_networks_trials_hold_out_the_latest_windows(monkeypatch):
     trials, split = [], validation.split
     monkeypatch.setattr(
         validation, "split", lambda *given: trials.append(split(*given)) or trials[-1]
     )
     Forecaster(MLPRegressor(), 7, calibration=None).fit(views(107))
-    (trial,) = trials
-    assert trial.validation.subset.tolist() == list(range(80, 100))
+    assert [trial.validation.subset.tolist() for trial in trials] == [list(range(80, 100))] * 2
 
 
 def test_relative_windows_equal_a_plain_loop():

@@ -310,8 +310,8 @@ def test_a_dense_model_reads_sparse_rows_and_the_reverse(make):
 
 
 def test_the_networks_weights_act_on_the_named_features(people):
-    frame, y = people
-    model = MLPClassifier(max_iter=3).fit(frame, y > y.median())
+    frame, _ = people
+    model = MLPClassifier(max_iter=3).fit(frame, frame["age"] // 10 % 2)
     features, names = (
         model.preprocessor_.transform(frame),
         model.preprocessor_.get_feature_names_out(),

@@ -27,7 +27,7 @@ _TRIAL_ROWS, _TRIAL_UPDATES = range(50, 3000), 300
 # this share of the first epoch's loss: a loss near zero only jitters.
 _RISE, _LEAST_RISE = 0.15, 0.01
 _STRETCH = 2.5  # from the trial's best epoch to the length of a fit whose rate falls
-_SMOOTHNESS_ROWS, _CLEARLY = 5000, 0.8
+_LEAST_SMOOTH_ROWS, _SMOOTHNESS_SAMPLE, _CLEARLY = 100, 5000, 0.8
 
 
 def widths(outputs: int) -> tuple[int, ...]:
@@ -107,9 +107,9 @@ def is_smooth(problem: Problem, plain: Source) -> bool:
 
     The answer depends on the data alone, so that models of one table share their preprocessing.
     """
-    if problem.data.rows < _TRIAL_ROWS.start:
+    if problem.data.rows < _LEAST_SMOOTH_ROWS:
         return False
-    ramped = validation.split(problem, 0.2, 0, most=_SMOOTHNESS_ROWS)
+    ramped = validation.split(problem, 0.2, 0, _SMOOTHNESS_SAMPLE)
     if ramped.validation is None:
         return False
     losses, outputs = [], problem.architecture.sizes[-1]
