@@ -378,3 +378,15 @@ def test_a_bad_starting_point(start):
 def test_a_network_too_large_for_memory():
     with pytest.raises(TooLargeError, match=r"hidden_layer_sizes.*GiB"):
         fit(MLPRegressor((10**6, 10**6)))
+
+
+@pytest.mark.parametrize("solver", ["adam", "sgd"])
+def test_the_moments_of_a_dead_unit_never_become_denormal(solver):
+    X = np.random.default_rng(0).normal(size=(20, 3))
+    settings = {"learning_rate_init": 1e-3, "momentum": 0.9, "batch_size": 1, "preprocess": None}
+    model = MLPRegressor(4, "relu", solver=solver, max_iter=1, warm_start=True, **settings)
+    model.set_params(random_state=0).fit(X, X[:, 0]).intercepts_[0][0] = -1e3
+    for _ in range(60):
+        moments = np.abs(model.fit(X, X[:, 0])._model.state.first_moments)
+        assert not np.any((moments > 0) & (moments < np.finfo(np.float32).tiny))
+    assert moments[0] == 0

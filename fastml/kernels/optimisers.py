@@ -23,6 +23,7 @@ RECORD, DESCENT, MOMENTUM, NESTEROV, ADAM = range(5)
 SCHEDULES = ("constant", "invscaling", "linear", "cosine")
 CONSTANT, INVERSE, LINEAR, COSINE = range(len(SCHEDULES))
 _WARM_UP = 0.1  # the share of a linear or cosine schedule in which the rate rises
+_FLUSH_EVERY = 16  # updates: too few for the usual decay to carry what is left into denormals
 
 
 @struct
@@ -99,7 +100,7 @@ def descend(
         direction = slope = fma(weights, alpha, load(gradient + (i - start)))
         steepest = at_least(steepest, abs(slope))
         if kind == ADAM:
-            mean = flush(fma(load(first + i), beta_1, slope * rest_1))
+            mean = fma(load(first + i), beta_1, slope * rest_1)
             # The floor keeps the square of a dead unit from decaying into denormals.
             fresh = fma(slope * rest_2, slope, by_dtype(theta, 1e-36, 1e-300))
             square = fma(load(second + i), beta_2, fresh)
@@ -110,9 +111,14 @@ def descend(
             store(first + i, slope)
             continue
         elif kind != DESCENT:
-            velocity = flush(fma(load(first + i), beta_1, slope))
+            velocity = fma(load(first + i), beta_1, slope)
             store(first + i, velocity)
             direction = fma(velocity, beta_1, slope) if kind == NESTEROV else velocity
-        store(theta + i, flush(fma(direction, step, weights * shrink)))
+        store(theta + i, fma(direction, step, weights * shrink))
+    if kind != RECORD and optimiser.updates % _FLUSH_EVERY == 0:
+        for i in range(start, stop, lanes(theta)):
+            store(theta + i, flush(load(theta + i)))
+            if first:
+                store(first + i, flush(load(first + i)))
     result: float = largest(steepest)
     return result
