@@ -27,6 +27,7 @@ _TRIAL_ROWS, _TRIAL_UPDATES = range(50, 3000), 300
 # this share of the first epoch's loss: a loss near zero only jitters.
 _RISE, _LEAST_RISE = 0.15, 0.01
 _STRETCH = 2.5  # from the trial's best epoch to the length of a fit whose rate falls
+_STRONG_DECAY = 4.0
 _LEAST_SMOOTH_ROWS, _SMOOTHNESS_SAMPLE, _CLEARLY = 100, 5000, 0.8
 
 
@@ -70,9 +71,13 @@ def tuned(given: dict[str, Any], problem: Problem, state: State) -> dict[str, An
         "label_smoothing": _label_smoothing(problem),
     }
     is_open = "epochs" not in given and problem.validation is None and rows in _TRIAL_ROWS
-    if is_open and (best := _epochs_before_overfitting(settings | given, problem, state.seed)):
-        settings["epochs"] = min(settings["epochs"], math.ceil(_STRETCH * best))
-        settings |= {"rates": _halved(settings["rates"]), "dropout": dropout, "weight_decay": 2.0}
+    if is_open and (end := _trial_for_overfitting(settings | given, problem, state.seed)):
+        has_risen = end.stop_reason == "callback"
+        if has_risen:
+            settings["epochs"] = min(settings["epochs"], math.ceil(_STRETCH * end.best_epoch))
+            settings["dropout"] = dropout
+        if has_risen or 2 * end.best_epoch <= len(end.losses):  # more fitting did not help
+            settings |= {"rates": _halved(settings["rates"]), "weight_decay": _STRONG_DECAY}
     return settings
 
 
@@ -124,14 +129,14 @@ def is_smooth(problem: Problem, plain: Source) -> bool:
     return losses[0] < _CLEARLY * losses[1]
 
 
-def _epochs_before_overfitting(settings: dict[str, Any], problem: Problem, seed: int) -> int:
-    """By a short trial on four fifths of the rows; 0 if it sees no overfitting.
+def _trial_for_overfitting(settings: dict[str, Any], problem: Problem, seed: int) -> State | None:
+    """A short fit on four fifths of the rows, which stops once the others' loss has risen.
 
     A small table may be best fitted by a hundred updates or by thousands, depending on its noise.
     """
     trial = validation.split(problem, 0.2, seed)
     if trial.validation is None:
-        return 0
+        return None
     fitted: list[float] = []
     held: list[float] = []
 
@@ -141,5 +146,4 @@ def _epochs_before_overfitting(settings: dict[str, Any], problem: Problem, seed:
         return min(held[-3:]) - min(held) > max(_RISE * min(held), _LEAST_RISE * fitted[0])
 
     steady = {"rates": _halved(settings["rates"]), "schedule": "constant"}
-    end = _trial(settings | steady, trial, seed, has_risen)
-    return end.best_epoch if end.stop_reason == "callback" else 0
+    return _trial(settings | steady, trial, seed, has_risen)
