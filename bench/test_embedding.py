@@ -113,7 +113,8 @@ def test_a_memory_map(table, mapped, model):
     with unconverged():
         model.fit(mapped[:5000], y[:5000])  # compile
         tracemalloc.start()
-        model.fit(mapped, y)
+        is_tagger = isinstance(model, fastml.StructuredPerceptron)
+        model.fit(mapped, y, **({"lengths": np.full(len(y) // 50, 50)} if is_tagger else {}))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     case = f"`{type(model).__name__}` on a map of {mapped.nbytes / 1e6:.0f} MB"

@@ -85,9 +85,12 @@ class Targets:
     values: Array  # (rows, outputs) floats of the network's dtype, or (rows,) int32 classes
     scales: Array  # (outputs,): what the user's targets were divided by
     weights: Array | None = None  # (rows,) float64, at any scale
+    are_inputs: bool = False  # each row should give its own dense inputs; `values` is only a shape
 
     def record(self, dtype: np.dtype[Any], unit_weight: float) -> kernels.Targets:
         weights = None if self.weights is None else (self.weights / unit_weight).astype(dtype)
+        if self.are_inputs:
+            return kernels.Targets(are_inputs=1, weights=weights)
         if self.values.ndim == 1:
             return kernels.Targets(labels=self.values, weights=weights)
         return kernels.Targets(values=np.ascontiguousarray(self.values, dtype), weights=weights)

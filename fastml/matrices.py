@@ -88,3 +88,10 @@ def check_finite(name: str, matrix: Matrix, *, allow_nan: bool = False, remedy: 
             f"{name} contains {what} at row {row}, column {matrix.indices[entry]}; "
             "a sparse matrix must be finite."
         )
+
+
+def is_mapped(matrix: Any) -> bool:
+    """Whether it is a view of a file, which may be larger than memory."""
+    while isinstance(matrix, np.ndarray) and not isinstance(matrix, np.memmap):
+        matrix = matrix.base
+    return isinstance(matrix, np.memmap)

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fastml import checks, matrices, threads
+from fastml import checks, matrices, stages, threads
 from fastml._ext import viterbi
 from fastml.checks import Array
 from fastml.kernels.memory import aligned_zeros
 from fastml.layout import round_up
 from fastml.matrices import Matrix
+from fastml.moments import FLOAT64
+from fastml.source import Source
 
 MAX_TAGS = 4096  # a step of Viterbi's takes tags² additions
 _FEW_ENTRIES = 1 << 14
@@ -115,21 +117,31 @@ def try_shortcut(chain: Chain, X: Any, scales: Array | None) -> Array | None:
 class Trainer:
     """The perceptron's weights, and their mean over all visits to a sequence so far."""
 
-    def __init__(self, matrix: Matrix, edges: Array, labels: Array, tags: int) -> None:
-        self.current, self._lags = (Chain.zeros(matrix.shape[1], tags) for _ in range(2))
-        self._sequences = _sequences(matrix, edges, self.current)
+    def __init__(self, source: Source, edges: Array, labels: Array, tags: int) -> None:
+        self.current, self._lags = (Chain.zeros(source.inputs, tags) for _ in range(2))
+        self._source, self._edges, self._sequences, matrix = source, edges, None, source.matrix
+        if not matrices.is_mapped(matrix):
+            self._sequences = _sequences(stages.encoded(source, FLOAT64), edges, self.current)
         self._labels = np.ascontiguousarray(labels, np.int32)
         self._step = _per_call(len(edges) - 1, _work(matrix, tags))
         self._visits = 0
+
+    def _fetch(self, some: Array) -> tuple[viterbi.Sequences, Array, Array]:
+        """Sequences that hold these, their labels, and their numbers there."""
+        if self._sequences is not None:
+            return self._sequences, self._labels, some
+        starts, lengths = self._edges[some], self._edges[some + 1] - self._edges[some]
+        edges = np.append(0, np.cumsum(lengths))
+        rows = np.arange(edges[-1]) + np.repeat(starts - edges[:-1], lengths)
+        matrix = stages.encoded(Source(self._source.matrix[rows], self._source.encoding), FLOAT64)
+        return _sequences(matrix, edges, self.current), self._labels[rows], np.arange(len(some))
 
     def visit(self, order: Array) -> int:
         """Learn from these sequences in turn. Returns how many tags were wrong."""
         tables, mistakes = (self.current.table, self._lags.table), 0
         for first in range(0, len(order), self._step):
-            some = order[first : first + self._step]
-            wrong = self._sequences.learn(
-                *tables, self.current.tags, self._labels, some, self._visits
-            )
+            sequences, labels, some = self._fetch(order[first : first + self._step])
+            wrong = sequences.learn(*tables, self.current.tags, labels, some, self._visits)
             if wrong < 0:
                 raise ValueError(_OVERFLOW)
             mistakes += wrong

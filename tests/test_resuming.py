@@ -146,3 +146,25 @@ def test_a_memory_map_is_not_copied(mapped, name, parameters):
         tracemalloc.stop()
     assert peak < mapped.nbytes
     assert_allclose(found, expected, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "result"),
+    [
+        ("Autoencoder", {"hidden_layer_sizes": 4}, lambda model: model.network_.theta),
+        ("StructuredPerceptron", {}, lambda model: model.coef_),
+        ("KMeans", {"n_clusters": 3, "init": "random", "n_init": 1}, lambda model: model.labels_),
+    ],
+)
+def test_the_other_models_do_not_copy_a_memory_map(mapped, name, parameters, result):
+    model = getattr(fastml, name)(max_iter=1, random_state=0, **parameters)
+    more = (mapped[:, 0] > 127, [30, 50] * 500) if name == "StructuredPerceptron" else ()
+    expected = result(model.fit(np.array(mapped), *more))
+    tracemalloc.start()
+    try:
+        found = result(model.fit(mapped, *more))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < mapped.nbytes / 2
+    assert_array_equal(found, expected)

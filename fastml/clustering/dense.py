@@ -96,6 +96,7 @@ class DenseAssignment:
         # A tile may read past the last row.
         shape = len(self.labels) + _TILE_ROWS, row_step(columns, FLOAT32)
         is_copied = self._keeps_totals and shape[0] * shape[1] <= _MOST_COPIED
+        is_copied = is_copied and not matrices.is_mapped(self._matrix)
         self._copy = _zeros(*shape, FLOAT32) if is_copied else None
         scales = np.full(columns, self._scale)
         self._sources = [

@@ -40,7 +40,8 @@ def spread_starts(
     matrix: Matrix, clusters: int, weights: Array | None, rng: np.random.RandomState
 ) -> Iterator[Array]:
     """By scikit-learn's k-means++."""
-    is_sparse, most = matrices.is_sparse(matrix), SEEDING_CELLS // matrix.shape[1] + 16 * clusters
+    cells = SEEDING_CELLS // 32 if matrices.is_mapped(matrix) else SEEDING_CELLS
+    is_sparse, most = matrices.is_sparse(matrix), cells // matrix.shape[1] + 16 * clusters
     if not is_sparse and len(matrix) > most:
         used = np.arange(len(matrix)) if weights is None else np.flatnonzero(weights)
         sample = np.sort(rng.permutation(used)[:most])

@@ -173,7 +173,12 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkEsti
         preprocessor = earlier.preprocessor if earlier else self._preprocessor(table, body, weights)
         offsets, factors = preprocessor.affine()
         coding = Scaling(offsets, inverse(factors), is_flat=False)
-        return preprocessor, coding, _own_targets(preprocessor, table, weights)
+        if not matrices.is_mapped(table.matrix):
+            return preprocessor, coding, _own_targets(preprocessor, table, weights)
+        source = preprocessor.checked_source(table)
+        shape = np.broadcast_to(0.0, (source.rows, source.inputs))
+        targets = Targets(shape, _error_units(preprocessor), weights, are_inputs=True)
+        return preprocessor, coding, Dataset(source, targets)
 
     def _preprocessor(self, table: Table, body: Body, weights: Array | None) -> Preprocessor:
         each_apart = standardises(self.preprocess, table)

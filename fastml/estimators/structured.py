@@ -15,6 +15,7 @@ from fastml.estimators.targets import Labels
 from fastml.moments import FLOAT64
 from fastml.preprocessing import LINEAR, RAW, UNCENTRED, Preprocessor, Table
 from fastml.segments import segment_edges
+from fastml.source import Source
 from fastml.tagging import Chain
 
 
@@ -83,7 +84,13 @@ class StructuredPerceptron(TableEstimator[Tagger]):
         labels, codes = targets.learn_labels(y, table.shape[0], None)
         tags = checks.integer("The number of tags in y", len(labels.classes), 2, tagging.MAX_TAGS)
         preprocessor = self._fit_preprocessor(table)
-        trainer = tagging.Trainer(preprocessor.transform(table), edges, codes, tags)
+        is_mapped = matrices.is_mapped(table.matrix)
+        source = (
+            preprocessor.checked_source(table)
+            if is_mapped
+            else Source(preprocessor.transform(table))
+        )
+        trainer = tagging.Trainer(source, edges, codes, tags)
         mistakes: list[int] = []
         while len(mistakes) < epochs and mistakes[-1:] != [0]:
             mistakes.append(

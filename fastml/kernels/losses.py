@@ -39,7 +39,8 @@ class Loss(Struct):
 @struct
 class Targets(Struct):
     values: Floats = None  # (rows, outputs), or else:
-    labels: Int32s = None  # (rows,), for a softmax
+    labels: Int32s = None  # (rows,), for a softmax, or else:
+    are_inputs: int = 0  # the caller copies them, once it has loaded the rows
     weights: Floats = None  # (rows,), with mean 1; null: all ones
 
 
@@ -61,7 +62,7 @@ def gather_targets(targets: Targets, outputs: int, picked: Ints, count: int, to:
         if labels:
             for i in range(0, count, lanes(line)):
                 store(line + i, splat(line, 0.0))
-        else:
+        elif values:
             for i in range(count):
                 line[i] = values[picked[i] * outputs + unit]
     if labels:

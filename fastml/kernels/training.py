@@ -10,7 +10,7 @@ A batch takes one of two routes, chosen from the shapes alone:
 
 from fastml.kernels.backward import Block, backward, block_gradient
 from fastml.kernels.compiler import inline, kernel, routine, task_address
-from fastml.kernels.forward import forward, load_inputs
+from fastml.kernels.forward import forward, load_inputs, rows_at
 from fastml.kernels.losses import Loss, Outputs, Targets, add_up, apply_loss, gather_targets
 from fastml.kernels.memory import Doubles, Floats, Ints, Struct, struct
 from fastml.kernels.optimisers import RECORD, Optimiser, begin_update, descend
@@ -70,6 +70,11 @@ def _pass_rows(job: Job, worker: Worker, position: int, first: int, count: int) 
     pick_rows(job.order, position + first, count, worker.picked + first)
     gather_targets(job.targets, head.units, worker.picked + first, count, outputs)
     load_inputs(worker, first, count)
+    if job.targets.are_inputs:
+        inputs = rows_at(worker, plan.layers[0].source, plan.layers[0].source_step, first)
+        for unit in range(head.units):
+            for i in range(count):
+                outputs.targets[unit * outputs.step + i] = inputs.data[i * inputs.step + unit]
     key = draw(job.dropout_key, optimiser.updates) if optimiser else 0
     forward(worker, first, count, 0, (key, position - job.batch_start))
     apply_loss(job.loss, outputs, count, job.batch_rows)

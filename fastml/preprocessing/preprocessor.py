@@ -288,11 +288,8 @@ class Preprocessor:
 
 def is_quick_to_read(matrix: Array) -> bool:
     """Whether the kernels read it in vectors, or it lies on a disk and must not be copied."""
-    owner: Any = matrix
-    while isinstance(owner, np.ndarray) and not isinstance(owner, np.memmap):
-        owner = owner.base
     in_vectors = matrix.dtype.kind == "f" and matrix.strides[1] == matrix.itemsize
-    return in_vectors or isinstance(owner, np.memmap)
+    return in_vectors or matrices.is_mapped(matrix)
 
 
 def _suffix(slot: int, labels: tuple[str, ...]) -> str:
