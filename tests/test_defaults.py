@@ -68,3 +68,10 @@ def test_ramps_are_kept_only_for_a_rough_target(is_smooth):
     names = model.preprocessor_.get_feature_names_out().tolist()
     assert (sorted(names) == ["a", "b", "c", "d", "kind=p", "kind=q"]) == is_smooth
     assert model.score(frame[1000:], y[1000:]) > (0.995 if is_smooth else 0.9)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_exact_product_is_not_taken_for_overfitting(seed):
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    y = X[:, 0] * X[:, 1]
+    assert MLPRegressor(random_state=seed).fit(X, y).score(X, y) > 0.99

@@ -14,6 +14,7 @@ from fastml import training
 from fastml.architecture import Architecture
 from fastml.checks import Array
 from fastml.estimators import recipes, validation
+from fastml.losses import REGRESSION_LOSSES
 from fastml.source import Source
 from fastml.training import Callback, Epoch, Problem, State
 
@@ -27,7 +28,7 @@ _TRIAL_ROWS, _TRIAL_UPDATES = range(50, 3000), 300
 # this share of the first epoch's loss: a loss near zero only jitters.
 _RISE, _LEAST_RISE = 0.15, 0.01
 _STRETCH = 2.5  # from the trial's best epoch to the length of a fit whose rate falls
-_STRONG_DECAY = 4.0
+_STRONG_DECAY, _CLEAN = 4.0, 0.1
 _LEAST_SMOOTH_ROWS, _SMOOTHNESS_SAMPLE, _CLEARLY = 100, 5000, 0.8
 
 
@@ -146,4 +147,7 @@ def _trial_for_overfitting(settings: dict[str, Any], problem: Problem, seed: int
         return min(held[-3:]) - min(held) > max(_RISE * min(held), _LEAST_RISE * fitted[0])
 
     steady = {"rates": _halved(settings["rates"]), "schedule": "constant"}
-    return _trial(settings | steady, trial, seed, has_risen)
+    end = _trial(settings | steady, trial, seed, has_risen)
+    # A quantity that is predicted this well has little noise to fit: its loss only jitters.
+    is_clean = problem.loss.name in REGRESSION_LOSSES and min(held) < _CLEAN * fitted[0]
+    return None if is_clean else end
