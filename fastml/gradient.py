@@ -12,7 +12,8 @@ from fastml.checks import Array
 from fastml.kernels.memory import aligned_zeros
 from fastml.kernels.optimisers import RECORD, Optimiser
 from fastml.losses import Loss
-from fastml.sweep import Dataset, Learning, Sweep, count_threads
+from fastml.routes import count_threads
+from fastml.sweep import Dataset, Learning, Sweep
 
 
 class FullGradient:
@@ -22,7 +23,7 @@ class FullGradient:
         self, architecture: Architecture, loss: Loss, data: Dataset, crew: threads.Crew
     ) -> None:
         optimiser = Optimiser(kind=RECORD)
-        learning = Learning(optimiser, [0.0] * len(architecture.shapes))
+        learning = Learning(optimiser, (0.0,) * len(architecture.shapes))
         self._sweep = Sweep(architecture, loss, data, crew, learning=learning)
         self._gradient = aligned_zeros(self._sweep.layout.parameter_size, architecture.dtype)
         optimiser.point("first_moments", self._gradient)
@@ -54,7 +55,7 @@ def full_gradient(
     architecture: Architecture, loss: Loss, data: Dataset, n_jobs: Any, calls: int = 1
 ) -> Iterator[FullGradient]:
     """With as many threads as about `calls` calls pay for."""
-    parts = count_threads(architecture, data, data.rows, calls, n_jobs)
+    parts = count_threads(architecture, data.source, data.rows, calls * data.rows, n_jobs)
     with threads.Crew(parts, architecture.dtype) as crew:
         yield FullGradient(architecture, loss, data, crew)
 
@@ -63,7 +64,7 @@ def mean_loss(
     architecture: Architecture, theta: Array, loss: Loss, data: Dataset, n_jobs: Any
 ) -> float:
     """In the user's units."""
-    parts = count_threads(architecture, data, data.rows, 1 / 3, n_jobs)
+    parts = count_threads(architecture, data.source, data.rows, data.rows / 3, n_jobs)
     with threads.Crew(parts, architecture.dtype) as crew:
         sweep = Sweep(architecture, loss, data, crew)
         sweep.load(theta)

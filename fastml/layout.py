@@ -66,6 +66,8 @@ class Layout:
         ]
         self.parameter_size = self._pad_parameters() if needs.padded else self._find_parameters()
         self.transposes_size = self._place_transposes()
+        # Dot products with W beat keeping Wᵀ up to date only for the smallest batches.
+        self.keeps_transposes = needs.learns and needs.capacity > 4
         self.plan = self._place_cells()
 
     def _find_parameters(self) -> int:

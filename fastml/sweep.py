@@ -1,8 +1,6 @@
-"""Set up a `kernels.training.Job`: a pass over a data set that learns, or only measures."""
+"""Set up a `kernels.job.Job`: a pass over a data set that learns, or only measures."""
 
-import itertools
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,25 +9,21 @@ import numpy as np
 from fastml import checks, threads
 from fastml.architecture import Architecture
 from fastml.checks import Array
-from fastml.kernels.activations import RELU
-from fastml.kernels.backward import Block
+from fastml.kernels.job import Job
 from fastml.kernels.memory import aligned_zeros
 from fastml.kernels.optimisers import Optimiser
 from fastml.kernels.randomness import Order
 from fastml.kernels.records import Worker
-from fastml.kernels.row_tile import NARROWEST, WIDEST
-from fastml.kernels.skipping import SKIPS
 from fastml.kernels.team import SLOT
-from fastml.kernels.training import Job, advance, prepare
-from fastml.layout import Layout, Needs, layout_for, round_up, row_work
+from fastml.kernels.training import advance, prepare
+from fastml.layout import Needs, layout_for, round_up, row_work
 from fastml.losses import Loss, Targets
+from fastml.routes import Route, choose_route, cut_blocks
 from fastml.source import Source
+from fastml.trials import Trials
 
-MAX_SHARDS = 16
-WORK_PER_PART = 4e5  # of one update; below it, threads would mostly wait for each other
-_TRIAL_WORK = 7e7  # about a millisecond; much longer updates always gain from threads
-_TILE_ROWS = 48  # a multiple of every tile's height and every vector's width
-_BLOCK_BYTES = 1 << 17  # of gradient, so that it is still in the cache for the optimiser
+_TRIAL_WORK = 7e7  # about a millisecond; much longer updates gain from threads,
+_FEW_ROWS = 32  # unless so few rows share the cost of passing the weights between cores
 
 # A dense table above this size is shuffled in runs and windows: see `Order`.
 OUT_OF_CORE_BYTES = 1 << 30
@@ -55,42 +49,9 @@ class Dataset:
         return float(np.mean(used / weights.max()) * weights.max()) or 1.0
 
 
-class Route(NamedTuple):
-    """How a batch is cut up. It fixes the order of sums, so it must not depend on threads."""
-
-    capacity: int
-    shards: int  # 0: the batch is taken whole
-
-
-def choose_route(architecture: Architecture, source: Source, batch: int, learns: bool) -> Route:
-    parameters = architecture.parameter_count
-    row_bytes = 2 * sum(architecture.sizes[source.is_sparse :]) * architecture.dtype.itemsize
-    # Small networks run best from the first-level cache, large ones on long chunks.
-    is_small = parameters * architecture.dtype.itemsize <= 1 << 15
-    capacity = max(1, min((1 << 15 if is_small else 1 << 21) // row_bytes // _TILE_ROWS, 6))
-    capacity *= _TILE_ROWS
-    if learns and not source.is_sparse and batch <= (2 * capacity if is_small else 512):
-        return Route(batch, 0)
-    work = batch * row_work(architecture, source.entries_per_row)
-    # Summing a shard costs about as much as eight multiply-adds a parameter.
-    affordable = int(work / (128 * parameters)) if learns else MAX_SHARDS
-    most = max(1, min(MAX_SHARDS, affordable, -(-batch // capacity)))
-    return Route(min(capacity, batch), 1 << most.bit_length() - 1)
-
-
-def count_threads(
-    architecture: Architecture, data: Dataset, batch: int, passes: float, n_jobs: object
-) -> int:
-    """The threads that pay for `passes` learning passes over the data."""
-    work = 3 * row_work(architecture, data.source.entries_per_row)
-    route = choose_route(architecture, data.source, batch, learns=True)
-    most = int((work * batch + 64 * architecture.parameter_count) / WORK_PER_PART)
-    return threads.thread_count(n_jobs, work * data.rows * passes, min(most, route.shards or most))
-
-
 class Learning(NamedTuple):
     optimiser: Optimiser
-    rates: Sequence[float]  # one a layer
+    rates: tuple[float, ...]  # one a layer
     dropout: float = 0.0
     label_smoothing: float = 0.0
     unit_weight: float | None = None  # the sample weight that counts as 1; None: their mean
@@ -115,7 +76,7 @@ class Sweep:
             raise ValueError("X and y do not have the shapes that this network takes.")
         self.data, self._crew, self._dtype = data, crew, dtype
         batch = min(batch_size or data.rows, data.rows)
-        route = choose_route(architecture, source, batch, learning is not None)
+        route = choose_route(architecture, source, batch, learning is not None, crew.parts)
         dropout = learning.dropout if learning else 0.0
         self.layout = layout_for(
             architecture,
@@ -134,8 +95,6 @@ class Sweep:
         smoothing = learning.label_smoothing if learning else 0.0
         loss_record, self._loss_unit = loss.record(dtype, data.targets.scales, smoothing)
         unit_weight = (learning and learning.unit_weight) or data.mean_weight
-        # Dot products with W beat keeping Wᵀ up to date only for the smallest batches.
-        self._transposes = learning is not None and batch > 4
         self.order = _order_for(data)
         self.job = Job(
             team=crew.team,
@@ -145,22 +104,23 @@ class Sweep:
             loss=loss_record,
             batch_size=batch,
             shards=route.shards,
-            tallies=aligned_zeros(max(route.shards, crew.parts) * SLOT, np.float64),
+            half=route.half,
+            blocks=[],
+            tallies=aligned_zeros(max(route.shards, crew.parts, 2) * SLOT, np.float64),
         )
         if learning:
-            self._add_learning(learning)
+            self._add_learning(learning, route)
         work = 3 * row_work(architecture, source.entries_per_row)
         work += 64 * architecture.parameter_count / batch
         self._rows_per_call = int(threads.WORK_PER_CALL * crew.parts / work) + 1
         self._trials = None
-        if crew.parts > 1 and learning and 4 * work * batch < _TRIAL_WORK:
-            self._trials = threads.Trials(crew, round_up(int(_TRIAL_WORK / work), batch))
+        if crew.parts > 1 and learning and (4 * work * batch < _TRIAL_WORK or batch < _FEW_ROWS):
+            self._trials = Trials(crew.team, round_up(int(_TRIAL_WORK / work), batch))
 
     def _workers(self, count: int, dropout: float) -> list[Worker]:
         plan, source, dtype = self.layout.plan, self.data.source, self._dtype
         table, expansion = source.table(), source.expansion(dtype)
-        transposes = aligned_zeros(self.layout.transposes_size, dtype) if self._transposes else None
-        workers = []
+        workers, transposes = [], self.layout.keeps_transposes * self.layout.transposes_size
         for _ in range(count):
             cells = aligned_zeros(plan.size, dtype)
             cells[plan.row_weights : plan.row_weights + plan.capacity] = 1
@@ -172,32 +132,22 @@ class Sweep:
                     expansion=expansion,
                     cells=cells,
                     picked=cells[plan.picked :],
-                    transposes=transposes,
+                    transposes=aligned_zeros(transposes, dtype) if transposes else None,
                     dropout=dropout,
                 )
             )
         return workers
 
-    def _add_learning(self, learning: Learning) -> None:
+    def _add_learning(self, learning: Learning, route: Route) -> None:
         job, parts = self.job, self._crew.parts
-        first, lanes = self.layout.layers[0], self.layout.lanes
-        flips = SKIPS and not job.shards and job.batch_size >= 48 and first.activation == RELU
-        flips = flips and first.inputs >= NARROWEST * lanes and first.units >= 48
-        blocks = _blocks(self.layout, learning, parts, self._transposes, flips)
-        sizes = [block.stop - block.start for block in blocks]
-        room = max(sizes) + flips * lanes * first.input_step
-        step = round_up(self.layout.parameter_size if job.shards else room, 32)
-        # Each block goes to the part in which its middle falls.
-        ends, total = list(itertools.accumulate(sizes)), sum(sizes)
-        owners = [
-            (2 * end - size) * parts // (2 * total) for end, size in zip(ends, sizes, strict=True)
-        ]
+        blocks = cut_blocks(self.layout, route, parts, learning.rates, learning.moves_biases)
+        step = round_up(self.layout.parameter_size if job.shards else blocks.room, 32)
         self._optimiser = learning.optimiser
         job.point("optimiser", learning.optimiser)
-        job.point("blocks", blocks)
-        job.point("part_starts", np.searchsorted(owners, range(parts + 1)).astype(np.int64))
-        job.point("gradients", aligned_zeros(step * (job.shards or parts), self._dtype))
-        job.gradient_step = step
+        job.point("blocks", blocks.each)
+        job.point("part_starts", blocks.part_starts)
+        job.point("gradients", aligned_zeros(step * (job.shards or 2 * parts), self._dtype))
+        job.block_count, job.gradient_step = len(blocks.each), step
 
     def load(self, theta: Array) -> None:
         """Take parameters in θ's own order."""
@@ -213,11 +163,8 @@ class Sweep:
         job, step, stop = self.job, advance[self._dtype], end if pause is None else pause
         trials = self._trials
         while (left := stop - job.position) > 0:
-            rows, position, start = (
-                min(left, self._rows_per_call),
-                job.position,
-                time.perf_counter(),
-            )
+            rows, position = min(left, self._rows_per_call), job.position
+            start = time.perf_counter()
             step(job, min(rows, trials.rows_left) if trials else rows, end)
             if trials:
                 trials.note(job.position - position, time.perf_counter() - start)
@@ -240,7 +187,7 @@ class Sweep:
 
     def probe(self) -> float:
         """The `mean_loss` of a few rows, without learning from them. It rewinds."""
-        self.job.optimiser, self.order.count = None, min(self.data.rows, self.layout.plan.capacity)
+        self.job.optimiser, self.order.count = None, min(self.data.rows, self.job.half)
         mean_loss = self.measure()
         self.job.point("optimiser", self._optimiser)
         self.order.count = self.data.rows
@@ -254,40 +201,3 @@ def _order_for(data: Dataset) -> Order:
         order.run = OUT_OF_CORE_BYTES // _RUNS_IN_LIMIT * len(matrix) // matrix.nbytes + 1
         order.window = order.run * _RUNS_PER_WINDOW
     return order
-
-
-def _blocks(
-    layout: Layout, learning: Learning, parts: int, transposes: bool, flips: bool
-) -> list[Block]:
-    """Cut the parameters into pieces that fit the cache and share out evenly."""
-    blocks, head = [], layout.layers[-1]
-    size = _BLOCK_BYTES // layout.dtype.itemsize
-    if parts > 1:
-        size = min(size, layout.parameter_size // (8 * parts))
-    for index, (layer, rate) in enumerate(zip(layout.layers, learning.rates, strict=True)):
-        is_head = layer is head
-        rows, step = (layer.units, layer.unit_step) if is_head else (layer.inputs, layer.input_step)
-        height = max(1, size // step // _TILE_ROWS) * _TILE_ROWS
-        if may_flip := flips and index == 0:
-            pieces = -(-rows // (WIDEST * layout.lanes))
-            height = round_up(-(-rows // pieces), layout.lanes)
-        for first in range(0, rows, height):
-            last = min(first + height, rows)
-            first_bias = layer.weights + last * step
-            has_biases = last == rows and learning.moves_biases
-            blocks.append(
-                Block(
-                    layer=layer,
-                    is_head=is_head,
-                    first_row=first,
-                    rows=last - first,
-                    start=layer.weights + first * step,
-                    first_bias=first_bias,
-                    stop=first_bias + round_up(layer.units, layout.lanes) * has_biases,
-                    rate=rate,
-                    is_sparse=index == 0 and layout.needs.sparse,
-                    may_flip=may_flip,
-                    is_transposed=transposes and index > 0 and not is_head,
-                )
-            )
-    return blocks

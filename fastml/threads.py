@@ -4,13 +4,14 @@ Threads live for one call, so none is left after an error and none is lost in a 
 """
 
 import contextlib
+import ctypes
 import functools
 import numbers
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
@@ -26,6 +27,7 @@ T = TypeVar("T")
 WORK_PER_THREAD = 2.5e7  # below this, starting a thread costs more than it saves
 WORK_PER_CALL = 1e9  # kernels return to Python this often, so that Ctrl-C is heard
 
+_LIBC = ctypes.PyDLL(None)  # its calls keep the GIL
 _claims: list[int] = []  # threads in use by each running job; list operations are atomic
 os.register_at_fork(after_in_child=_claims.clear)
 
@@ -70,12 +72,26 @@ def _claim(threads: int) -> Iterator[None]:
             _claims.remove(threads)
 
 
+def _start(function: Callable[..., object], *arguments: Any) -> threading.Thread:
+    """A helper thread, kept off the caller's core.
+
+    In a virtual machine Linux tends to leave the two on one core for their first milliseconds.
+    """
+    helper = threading.Thread(target=function, args=arguments, name="fastml", daemon=True)
+    helper.start()
+    if sys.platform == "linux" and helper.native_id:
+        with contextlib.suppress(OSError):  # it has ended already, or there is no other core
+            os.sched_setaffinity(helper.native_id, os.sched_getaffinity(0) - {_LIBC.sched_getcpu()})
+    return helper
+
+
 def for_each(function: Callable[[T], object], items: Iterable[T], threads: int) -> None:
     """Call `function` on every item, on this thread and `threads - 1` others.
 
     After an error or Ctrl-C the items under way finish, and no more are begun.
     """
     pending = list(items)[::-1]
+    errors: list[BaseException] = []
 
     def drain() -> None:
         try:
@@ -85,18 +101,17 @@ def for_each(function: Callable[[T], object], items: Iterable[T], threads: int) 
                 except IndexError:
                     return
                 function(item)
-        finally:
+        except BaseException as error:
             pending.clear()
+            errors.append(error)
 
-    with _claim(threads):
-        if threads == 1:
-            drain()
-            return
-        with ThreadPoolExecutor(threads - 1, "fastml") as pool:
-            helpers = [pool.submit(drain) for _ in range(threads - 1)]
-            drain()
-        for helper in helpers:
-            helper.result()
+    with _claim(threads), contextlib.ExitStack() as ending:
+        for _ in range(threads - 1):
+            ending.callback(_start(drain).join)
+            ending.callback(pending.clear)
+        drain()
+    if errors:
+        raise errors[0]
 
 
 class Crew:
@@ -105,7 +120,7 @@ class Crew:
     def __init__(self, parts: int, dtype: np.dtype[Any]) -> None:
         self.parts, self._dtype = parts, dtype
         self._board = aligned_zeros((2 + parts) * team.SLOT, np.int64)
-        self.team = team.Team(parts=parts, board=self._board)
+        self.team = team.Team(parts=parts, active=parts, board=self._board)
         self._helpers: list[threading.Thread] = []
         self._limit = core_limit() if parts > 1 else 1
         self._claims = contextlib.ExitStack()
@@ -114,11 +129,7 @@ class Crew:
         self._claims.enter_context(_claim(self.parts))
         try:
             for part in range(1, self.parts):
-                helper = threading.Thread(
-                    target=team.assist[self._dtype], args=(self.team, part), daemon=True
-                )
-                helper.start()
-                self._helpers.append(helper)
+                self._helpers.append(_start(team.assist[self._dtype], self.team, part))
         except BaseException:
             self.__exit__()
             raise
@@ -128,6 +139,7 @@ class Crew:
         """Go on alone if other jobs have begun since, and cores are short."""
         if self._helpers and sum(_claims) > self._limit:
             self.__exit__()
+            self.team.active = 1
             self._claims.enter_context(_claim(1))
 
     def __exit__(self, *_error: object) -> None:
@@ -135,30 +147,3 @@ class Crew:
         self._claims.close()
         while self._helpers:
             self._helpers.pop().join()
-
-
-class Trials:
-    """Times a team against its leader alone from time to time, and goes on with the quicker.
-
-    Short tasks gain from threads only if the cores share a cache, which on a virtual machine
-    can change by the minute. Either way gives the same bits.
-    """
-
-    _STINT = 100  # trials' worth of work for each one that is lost, so that they cost 1%
-
-    def __init__(self, crew: Crew, rows: int) -> None:
-        self._team, self._trial_rows, self.rows_left = crew.team, rows, rows
-        self._rows, self._seconds, self._to_beat = 0, 0.0, 0.0
-
-    def note(self, rows: int, seconds: float) -> None:
-        self._rows, self._seconds = self._rows + rows, self._seconds + seconds
-        self.rows_left -= rows
-        if self.rows_left > 0:
-            return
-        speed, to_beat = self._rows / self._seconds, self._to_beat
-        self._rows, self._seconds, self.rows_left = 0, 0.0, self._trial_rows
-        self._to_beat = 0.0 if to_beat else speed
-        if not to_beat or speed < to_beat:  # a trial begins, or has failed
-            self._team.is_resting = not self._team.is_resting
-        if to_beat:  # a win is checked again soon, as noise may have caused it
-            self.rows_left *= int(min(self._STINT * max(to_beat / speed - 1, 0.15), self._STINT))

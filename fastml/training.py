@@ -15,7 +15,8 @@ from fastml.kernels import optimisers
 from fastml.kernels.memory import aligned_zeros
 from fastml.losses import Loss
 from fastml.path import PathRecorder, TrainingPath
-from fastml.sweep import Dataset, Learning, Sweep, count_threads
+from fastml.routes import count_threads
+from fastml.sweep import Dataset, Learning, Sweep
 
 # A fit has diverged if it ends, or ever was, this many times worse than both its start and θ = 0.
 _FINAL_LIMIT, _PEAK_LIMIT = 1e2, 1e8
@@ -114,8 +115,8 @@ def train(problem: Problem, recipe: Recipe, start: State, callback: Callback | N
     """Returns the new state; `start` is left as it is."""
     architecture, data = problem.architecture, problem.data
     batch = min(recipe.batch_size, data.rows)
-    passes = min(recipe.epochs, (recipe.max_updates or math.inf) * batch / data.rows)
-    parts = count_threads(architecture, data, batch, passes, recipe.n_jobs)
+    rows = min(recipe.epochs * data.rows, (recipe.max_updates or math.inf) * batch)
+    parts = count_threads(architecture, data.source, batch, rows, recipe.n_jobs)
     with threads.Crew(parts, architecture.dtype) as crew:
         return _Fit(problem, replace(recipe, batch_size=batch), start, crew).run(callback)
 

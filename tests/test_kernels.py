@@ -17,7 +17,7 @@ from engine_cases import (
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fastml import reference, stages, sweep, training
+from fastml import reference, routes, stages, sweep, training
 from fastml.gradient import mean_loss
 from fastml.inference import Inference, Link
 from fastml.kernels import prediction
@@ -165,9 +165,18 @@ def test_adam_with_its_defaults_past_the_end_of_bias_correction(dtype):
 def test_both_routes_of_a_large_batch(dtype, source_kind, sizes, batch, is_sharded):
     recipe = OPTIMISERS["momentum"] | {"batch_size": batch, "dropout": 0.2, "alpha": 0.1}
     case = Case(sizes, 2 * batch + 9, "silu", "log_loss", dtype, source_kind, True, 1, recipe)
-    route = sweep.choose_route(case.network.architecture, case.source, batch, learns=True)
+    route = routes.choose_route(case.network.architecture, case.source, batch, learns=True)
     assert bool(route.shards) == (is_sharded or source_kind == "sparse")
     check_training(case)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("batch", [100, 1200])
+def test_a_wide_relu_layer_in_halves_and_in_shards(monkeypatch, batch, n_jobs):
+    """Its gradient is taken transposed, and a shard's later chunks add theirs."""
+    monkeypatch.setattr(routes, "MAX_SHARDS", 2)
+    recipe = {"batch_size": batch, "n_jobs": n_jobs}
+    check_training(Case((131, 70, 2), 2 * batch + 9, "relu", dtype="float64", settings=recipe))
 
 
 @pytest.mark.parametrize("rows", [700, 1025])

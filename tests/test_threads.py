@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from engine_cases import DTYPES, Case
 
-from fastml import lbfgs, linear, moments, sweep, threads, training
+from fastml import lbfgs, linear, moments, routes, threads, training
 from fastml.inference import Inference, Link
 from fastml.kernels.prediction import SOFTMAX
+from fastml.trials import Trials
 
 COUNTS = [1, 2, 3, 7]
 dtypes = pytest.mark.parametrize("dtype", DTYPES)
@@ -23,7 +24,7 @@ def teams(monkeypatch):
     counts, claim = [], threads._claim
     monkeypatch.setattr(threads, "core_limit", lambda: 7)
     monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
-    monkeypatch.setattr(sweep, "WORK_PER_PART", 1)
+    monkeypatch.setattr(routes, "WORK_PER_PART", 1)
     monkeypatch.setattr(threads, "_claim", lambda count: counts.append(count) or claim(count))
     return counts
 
@@ -47,6 +48,8 @@ def on_each_count(solver, problem, case):
         ((9, 21, 11, 3), 3, "dense"),
         ((9, 21, 11, 3), 77, "expanded"),
         ((201, 130, 129, 50), 333, "scaled"),
+        ((601, 430, 129, 5), 70, "dense"),
+        ((70, 65, 64, 3), 1, "dense"),
         ((9, 21, 11, 3), 2500, "dense"),
         ((30, 21, 3), 2500, "sparse"),
         ((30, 3), 2500, "sparse"),
@@ -58,6 +61,15 @@ def test_training_gives_the_same_bits(teams, dtype, sizes, batch, source_kind):
     rows = np.arange(case.rows)
     assert_same_bits(on_each_count(training.train, case.problem(rows[batch:], rows[:batch]), case))
     assert teams == COUNTS
+
+
+@dtypes
+@pytest.mark.parametrize(("batch", "rows"), [(100, 210), (100, 290), (1200, 1300)])
+def test_skipping_zeros_gives_the_same_bits(teams, dtype, batch, rows):
+    """The last batch ends in its first half, in its second, or before the last shard."""
+    case = Case((131, 70, 60, 2), rows, "relu", dtype=dtype, settings={"batch_size": batch})
+    assert_same_bits(on_each_count(training.train, case.problem(), case))
+    assert teams[:2] == [1, 2]
 
 
 @dtypes
@@ -158,10 +170,10 @@ def test_a_forked_child_trains_on_threads(teams):
 @pytest.mark.parametrize(("together", "alone"), [(1, 1.6), (1.6, 1), (3, 1)])
 def test_trials_find_the_quicker_way_and_follow_a_change(together, alone):
     crew = threads.Crew(2, np.dtype(np.float32))
-    trials = threads.Trials(crew, 100)
+    trials = Trials(crew.team, 100)
     for costs in [(together, alone), (alone, together)]:
         seconds = 0
         for _ in range(10_000):
-            seconds += (cost := costs[crew.team.is_resting])
+            seconds += (cost := costs[crew.team.active == 1])
             trials.note(50, cost)
         assert seconds < 1.07 * 10_000

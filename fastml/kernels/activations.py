@@ -7,21 +7,8 @@ from fastml.kernels.elementary import sigmoid, tanh
 from fastml.kernels.memory import Floats
 from fastml.kernels.product import Matrix
 from fastml.kernels.randomness import draw_short
-from fastml.kernels.vectors import (
-    Vector,
-    as_element,
-    at_least,
-    clip,
-    fma,
-    halves,
-    keep_first,
-    lanes,
-    load,
-    pair,
-    splat,
-    store,
-    where,
-)
+from fastml.kernels.stacks import STACK, load_stack, store_stack
+from fastml.kernels.vectors import Vector, as_element, at_least, clip, fma, lanes, splat, where
 
 ACTIVATIONS = ("identity", "relu", "sigmoid", "hard_sigmoid", "tanh", "silu")
 IDENTITY, RELU, SIGMOID, HARD_SIGMOID, TANH, SILU = range(len(ACTIVATIONS))
@@ -46,24 +33,17 @@ def _value_and_slope(kind: int, z: Vector) -> tuple[Vector, Vector]:
     return z, splat(z, 1.0)
 
 
-@inline
-def _store_pair(out: Floats, cells: tuple[int, int], both: Vector, count: int) -> None:
-    first, second = halves(both)
-    store(out + cells[0], keep_first(first, count))
-    store(out + cells[1], keep_first(second, count))
-
-
 @routine
 def activate(kind: int, values: Matrix, rows: int, units: int, slopes: Floats) -> None:
     """In place. `slopes` gets the derivatives, unless it is null. Padding becomes zero."""
     for unit in range(0, units, lanes(slopes)):
-        for row in range(0, rows, 2):
-            cells = row * values.step + unit, min(row + 1, rows - 1) * values.step + unit
-            z = pair(load(values.data + cells[0]), load(values.data + cells[1]))
+        for row in range(0, rows, STACK):
+            cell = row * values.step + unit
+            z = load_stack(values.data + cell, values.step, rows - row)
             value, slope = _value_and_slope(kind, z)
-            _store_pair(values.data, cells, value, units - unit)
+            store_stack(values.data + cell, values.step, rows - row, value, units - unit)
             if slopes:
-                _store_pair(slopes, cells, slope, units - unit)
+                store_stack(slopes + cell, values.step, rows - row, slope, units - unit)
 
 
 @routine

@@ -55,32 +55,38 @@ def _exponent_field(site: Site, x: Value) -> Value:
 
 
 @inline
-def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
-    """(2ⁿ, p) with exp(x) = 2ⁿ(1 + p). At the ends of the range 2ⁿ is 0 and infinity."""
-    x = clip(x, by_dtype(x, -88.0, -709.0), by_dtype(x, 89.0, 710.0))
+def _in_range(x: Vector) -> Vector:
+    """At its ends, exp is 0 and infinity."""
+    return clip(x, by_dtype(x, -88.0, -709.0), by_dtype(x, 89.0, 710.0))
+
+
+@inline
+def _exp_parts(x: Vector) -> tuple[Vector, Vector, Vector]:
+    """(2ⁿ, r, q) with exp(x) = 2ⁿ(1 + rq), for x in range."""
     # Adding this rounds to a whole number, and leaves n + bias in the lowest bits.
     rounder = by_dtype(x, 2.0**23 + 127, 2.0**52 + 1023)
     shifted = fma(x, _LOG2_E, rounder)
     n = shifted - rounder
     rest = fma(n, -_LN2_TAIL, fma(n, -_LN2_HEAD, x))
-    return _fraction_to_exponent(shifted), rest * _expm1_over_x(rest)
+    return _fraction_to_exponent(shifted), rest, _expm1_over_x(rest)
 
 
 @inline
 def exp(x: Vector) -> Vector:
-    power, rest = _exp_parts(x)
-    return power * (rest + 1.0)
+    power, rest, ratio = _exp_parts(_in_range(x))
+    return power * fma(rest, ratio, 1.0)
 
 
 @inline
 def sigmoid(x: Vector) -> Vector:
-    return 1.0 / (exp(-x) + 1.0)
+    power, rest, ratio = _exp_parts(_in_range(-x))
+    return 1.0 / fma(power, fma(rest, ratio, 1.0), 1.0)
 
 
 @inline
 def tanh(x: Vector) -> Vector:
-    power, rest = _exp_parts(clip(x, -20.0, 20.0) * 2.0)
-    expm1 = fma(power, rest, power - 1.0)
+    power, rest, ratio = _exp_parts(clip(x + x, -40.0, 40.0))
+    expm1 = fma(power * rest, ratio, power - 1.0)
     return expm1 / (expm1 + 2.0)
 
 
@@ -103,4 +109,5 @@ def log(x: Vector) -> Vector:
 @inline
 def flush(x: Vector) -> Vector:
     """Zero what is nearly denormal: on many CPUs such numbers slow every later operation."""
-    return where(abs(x) < by_dtype(x, 1e-30, 1e-290), 0.0, x)
+    # Of a plain choice LLVM would make a masked store, which is slow on AMD's CPUs.
+    return x - where(abs(x) < by_dtype(x, 1e-30, 1e-290), x, 0.0)

@@ -8,7 +8,18 @@ import numpy as np
 from fastml.kernels.compiler import inline, routine
 from fastml.kernels.memory import Floats, Struct, struct
 from fastml.kernels.product import Matrix
-from fastml.kernels.vectors import clip, fma, lanes, load, splat, sqrt, store, where
+from fastml.kernels.vectors import (
+    Vector,
+    clip,
+    fma,
+    keep_first,
+    lanes,
+    load,
+    splat,
+    sqrt,
+    store,
+    where,
+)
 
 MISSING = float(np.finfo(np.float32).min)  # what a table's `fill` puts for NaN
 _FAR = 1e9  # softening has long saturated here, and the square is still finite
@@ -40,6 +51,12 @@ class Expansion(Struct):
 
 
 @inline
+def _put(out: Matrix, row: int, feature: int, vector: Vector, count: int) -> None:
+    """Zeros follow the first `count` lanes, as far as the row goes; later groups replace them."""
+    store(out.data + (row * out.step + feature), keep_first(vector, count), out.step - feature)
+
+
+@inline
 def _soften(expansion: Expansion, columns: Matrix, count: int, out: Matrix) -> None:
     numeric, radius, reach = expansion.numeric, expansion.radius, expansion.reach
     for column in range(0, numeric, lanes(out.data)):
@@ -50,7 +67,7 @@ def _soften(expansion: Expansion, columns: Matrix, count: int, out: Matrix) -> N
                 inner = clip(x, -radius, radius)
                 excess = clip(x - inner, -_FAR, _FAR)
                 x = inner + excess / sqrt(fma(excess * excess, 1.0 / (reach * reach), 1.0))
-            store(out.data + (i * out.step + column), x, numeric - column)
+            _put(out, i, column, x, numeric - column)
 
 
 @routine
@@ -63,14 +80,13 @@ def expand(expansion: Expansion, columns: Matrix, count: int, out: Matrix) -> No
             width = stop - feature
             knots, slopes = load(expansion.knots + feature), load(expansion.slopes + feature)
             lows, highs = load(expansion.lows + feature), load(expansion.highs + feature)
-            target = out.data + feature
             if group.is_ramp:
                 values = out.data + group.column
                 for i in range(count):
-                    ramps = (splat(target, values[i * out.step]) - knots) * slopes
-                    store(target + i * out.step, clip(ramps, lows, highs), width)
+                    ramps = (splat(knots, values[i * out.step]) - knots) * slopes
+                    _put(out, i, feature, clip(ramps, lows, highs), width)
             else:
                 codes = columns.data + group.column
                 for i in range(count):
-                    matches = splat(target, codes[i * columns.step]) == knots
-                    store(target + i * out.step, where(matches, highs, lows), width)
+                    matches = splat(knots, codes[i * columns.step]) == knots
+                    _put(out, i, feature, where(matches, highs, lows), width)

@@ -12,6 +12,9 @@ from fastml.kernels.skipping import multiply_skipping
 from fastml.kernels.sparse import sparse_forward
 from fastml.kernels.table import read_rows
 from fastml.kernels.tile import PLAIN, RECTIFY
+from fastml.kernels.vectors import lanes
+
+_SCORED_VECTORS = 400
 
 
 @inline
@@ -90,4 +93,8 @@ def forward(worker: Worker, first: int, count: int, given: int, noise: tuple[int
                 at = i * values.step
                 drop(values.data + at, slopes + at, layer.units, worker.dropout, key)
     if not given:
-        _score(worker, plan.layers[plan.depth - 1], first, count)
+        head = plan.layers[plan.depth - 1]
+        # So few rows at once that they stay in the first-level cache for all units.
+        rows = (_SCORED_VECTORS // (head.inputs + 1) + 1) * lanes(worker.theta)
+        for start in range(first, first + count, rows):
+            _score(worker, head, start, min(rows, first + count - start))

@@ -192,7 +192,7 @@ def _add_line(kinks: Kinks, line: int, column: int, cells: int, scratch: Floats)
             _score_row(kinks, row, _sort_switches(kinks, ps, qs, cells, span), cells)
         for j in range(cells):
             scores = Matrix(kinks.scores + j * step, kinks.score_step)
-            transpose(Matrix(values, width), scores, width, layer.units)
+            transpose(Matrix(values, width), scores, width, layer.units, 0)
             mix(scratch, survey.parameters, survey.parameter_step, a, survey.b[column + j], False)
             sums[j] += finish_chunk(survey, chunk + 3 * size * width, count, scratch)
 

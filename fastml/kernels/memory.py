@@ -267,12 +267,18 @@ def release(site: Site, pointer: Value) -> None:
     call(site.builder, "free", ir.VoidType(), site.builder.bitcast(pointer, I8.as_pointer()))
 
 
-def emit_prefetch(builder: Any, pointer: Value, locality: int = 3) -> None:
+def emit_prefetch(builder: Any, pointer: Value, to_write: bool = False) -> None:
     address = builder.bitcast(pointer, I8.as_pointer())
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(locality), I32(1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(int(to_write)), I32(3), I32(1))
 
 
 @primitive(types.void)
 def prefetch(site: Site, pointer: Value) -> None:
     """Start loading a cache line. Any address is safe."""
     emit_prefetch(site.builder, pointer)
+
+
+@primitive(types.void)
+def prefetch_to_write(site: Site, pointer: Value) -> None:
+    """As `prefetch`, and take the line from other cores."""
+    emit_prefetch(site.builder, pointer, to_write=True)

@@ -170,7 +170,7 @@ def screen(job: Screen, first: int, stop: int) -> int:
         fetched = _fetch(job, job.listed + start, size, count - start - size)
         for i in range(0, size, height):
             rows = Matrix(fetched + i * job.step, job.step)
-            transpose(Matrix(job.panel, height), rows, height, job.table.columns)
+            transpose(Matrix(job.panel, height), rows, height, job.table.columns, 0)
             _search_panel(job)
             kept = _record(job, job.listed + (start + i), min(height, size - i), kept)
     job.examined += count

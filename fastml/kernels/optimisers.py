@@ -1,10 +1,12 @@
 """Learning-rate schedules and the update rules."""
 
 import math
+from typing import NamedTuple
 
 from fastml.kernels.compiler import inline, routine
 from fastml.kernels.elementary import flush
-from fastml.kernels.memory import Floats, Struct, struct
+from fastml.kernels.memory import Floats, Struct, prefetch, prefetch_to_write, struct
+from fastml.kernels.product import Matrix
 from fastml.kernels.vectors import (
     at_least,
     by_dtype,
@@ -23,6 +25,7 @@ RECORD, DESCENT, MOMENTUM, NESTEROV, ADAM = range(5)
 SCHEDULES = ("constant", "invscaling", "linear", "cosine")
 CONSTANT, INVERSE, LINEAR, COSINE = range(len(SCHEDULES))
 _WARM_UP = 0.1  # the share of a linear or cosine schedule in which the rate rises
+_AHEAD = 768  # numbers: about as long as another core takes to hand a cache line over
 _FLUSH_EVERY = 16  # updates: too few for the usual decay to carry what is left into denormals
 
 
@@ -77,15 +80,41 @@ def begin_update(optimiser: Optimiser) -> None:
         optimiser.adam_epsilon = optimiser.epsilon * root
 
 
+class Span(NamedTuple):
+    """Rows of weights from `start` on, then a row of `biases`, which take no penalty or decay."""
+
+    start: int
+    rows: int
+    columns: int
+    step: int
+    biases: int
+
+
+class Gradient(NamedTuple):
+    """Row i is `factors[i] * first[i] + second[i]`; a step of 0 repeats a row.
+
+    Adam waits for its divisions, so this last step of the gradient costs no time.
+    """
+
+    factors: Matrix
+    first: Matrix
+    second: Matrix
+    biases: Floats  # stands for the scaled `first` in the last row
+
+
+@inline
+def _ask_for(theta: Floats, first: Floats, second: Floats, i: int) -> None:
+    """Other cores may have read these weights, and written these slopes."""
+    prefetch_to_write(theta + i)
+    prefetch(first + i)
+    prefetch(second + i)
+
+
 @routine
 def descend(
-    optimiser: Optimiser, theta: Floats, gradient: Floats, span: tuple[int, int, int], rate: float
+    optimiser: Optimiser, theta: Floats, span: Span, slopes: Gradient, rate: float
 ) -> float:
-    """Update theta[start:stop] from `gradient`, and return its largest magnitude.
-
-    `span` is (start, first bias, stop); biases take no penalty and no decay.
-    """
-    start, first_bias, stop = span
+    """Update a span of `theta`, and return the largest magnitude in its gradient."""
     kind, first, second = optimiser.kind, optimiser.first_moments, optimiser.second_moments
     rate *= optimiser.rate_factor
     step = splat(theta, -rate * optimiser.adam_factor if kind == ADAM else -rate)
@@ -93,30 +122,42 @@ def descend(
     beta_1, beta_2 = splat(theta, optimiser.beta_1), splat(theta, optimiser.beta_2)
     rest_1, rest_2 = splat(theta, 1 - optimiser.beta_1), splat(theta, 1 - optimiser.beta_2)
     epsilon, steepest = splat(theta, optimiser.adam_epsilon), splat(theta, 0.0)
-    for i in range(start, stop, lanes(theta)):
-        if i == first_bias:
-            alpha, shrink = splat(theta, 0.0), splat(theta, 1.0)
-        weights = load(theta + i)
-        direction = slope = fma(weights, alpha, load(gradient + (i - start)))
-        steepest = at_least(steepest, abs(slope))
-        if kind == ADAM:
-            mean = fma(load(first + i), beta_1, slope * rest_1)
-            # The floor keeps the square of a dead unit from decaying into denormals.
-            fresh = fma(slope * rest_2, slope, by_dtype(theta, 1e-36, 1e-300))
-            square = fma(load(second + i), beta_2, fresh)
-            store(first + i, mean)
-            store(second + i, square)
-            direction = mean / (sqrt(square) + epsilon)
-        elif kind == RECORD:
-            store(first + i, slope)
-            continue
-        elif kind != DESCENT:
-            velocity = fma(load(first + i), beta_1, slope)
-            store(first + i, velocity)
-            direction = fma(velocity, beta_1, slope) if kind == NESTEROV else velocity
-        store(theta + i, fma(direction, step, weights * shrink))
-    if kind != RECORD and optimiser.updates % _FLUSH_EVERY == 0:
+    end = span.start + span.rows * span.step + span.biases
+    for row in range(span.rows + 1):
+        start = span.start + row * span.step
+        added = slopes.second.data + (row * slopes.second.step - start)
+        if row < span.rows:
+            factor = splat(theta, slopes.factors.data[row * slopes.factors.step])
+            scaled, stop = (
+                slopes.first.data + (row * slopes.first.step - start),
+                start + span.columns,
+            )
+        else:
+            factor, alpha, shrink = splat(theta, 1.0), splat(theta, 0.0), splat(theta, 1.0)
+            scaled, stop = slopes.biases + -start, end
         for i in range(start, stop, lanes(theta)):
+            _ask_for(theta, scaled, added, min(i + _AHEAD, end - 1))
+            weights = load(theta + i)
+            direction = slope = fma(weights, alpha, fma(factor, load(scaled + i), load(added + i)))
+            steepest = at_least(steepest, abs(slope))
+            if kind == ADAM:
+                mean = fma(load(first + i), beta_1, slope * rest_1)
+                # The floor keeps the square of a dead unit from decaying into denormals.
+                fresh = fma(slope * rest_2, slope, by_dtype(theta, 1e-36, 1e-300))
+                square = fma(load(second + i), beta_2, fresh)
+                store(first + i, mean)
+                store(second + i, square)
+                direction = mean / (sqrt(square) + epsilon)
+            elif kind == RECORD:
+                store(first + i, slope)
+                continue
+            elif kind != DESCENT:
+                velocity = fma(load(first + i), beta_1, slope)
+                store(first + i, velocity)
+                direction = fma(velocity, beta_1, slope) if kind == NESTEROV else velocity
+            store(theta + i, fma(direction, step, weights * shrink))
+    if kind != RECORD and optimiser.updates % _FLUSH_EVERY == 0:
+        for i in range(span.start, end, lanes(theta)):
             store(theta + i, flush(load(theta + i)))
             if first:
                 store(first + i, flush(load(first + i)))

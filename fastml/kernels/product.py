@@ -7,7 +7,8 @@ from fastml.kernels.memory import Floats
 from fastml.kernels.tile import PANEL_VECTORS, PLAIN, ROW_VECTORS, Panel, multiply_panel
 from fastml.kernels.vectors import lanes
 
-_DEPTH_BLOCK = 128  # rows of a right-hand panel that fit the first-level cache
+_DEPTH_BLOCK = 256  # rows of a right-hand panel that fit the first-level cache
+_NEAR_VECTORS = 4096  # a larger right operand has probably left the core's own caches
 
 
 class Matrix(NamedTuple):
@@ -42,7 +43,9 @@ def multiply(out: Matrix, left: Strided, right: Matrix, shape: Shape, ends: Ends
     """out = end(start + left · right). Columns are read and written in whole vectors."""
     width = lanes(out.data)
     remaining = (shape.columns + width - 1) // width
-    column = 0
+    column, is_large = 0, shape.depth * remaining > _NEAR_VECTORS
+    # A transposed left operand takes a cache line of its own for each step of the depth.
+    block = _DEPTH_BLOCK if left.column_step == 1 else _DEPTH_BLOCK // 2
     while remaining > 0:
         # Never leave a single vector for last: a narrow tile is slow.
         vectors = min(remaining, PANEL_VECTORS)
@@ -54,8 +57,9 @@ def multiply(out: Matrix, left: Strided, right: Matrix, shape: Shape, ends: Ends
         k = 0
         while k < shape.depth:
             depth = shape.depth - k
-            if 2 * depth > 3 * _DEPTH_BLOCK and shape.rows > 8:
-                depth = _DEPTH_BLOCK
+            if 2 * depth > 3 * block and shape.rows > 8:
+                depth = block
+            is_last = k + depth == shape.depth
             panel = Panel(
                 out.data + column,
                 out.step,
@@ -67,8 +71,11 @@ def multiply(out: Matrix, left: Strided, right: Matrix, shape: Shape, ends: Ends
                 start,
                 start_step,
                 ends.factor + column,
-                ends.end if k + depth == shape.depth else PLAIN,
+                ends.end if is_last else PLAIN,
                 depth,
+                right.data
+                + (column + vectors * width if is_last else (k + depth) * right.step + column),
+                depth // shape.rows + 1 if is_large else 0,
             )
             multiply_panel(panel, shape.rows, vectors)
             start, start_step = out.data + column, out.step

@@ -122,14 +122,18 @@ def multiply_skipping(out: Matrix, left: Strided, right: Matrix, shape: Shape, e
                     ends.factor + (row * out.step + column),
                     ends.end if k + depth == shape.depth else PLAIN,
                     depth,
+                    right.data,
+                    0,
                 )
                 multiply_rows(task, rows, count, masks)
                 column += count * width
 
 
 @inline
-def multiply_flipped(out: Matrix, left: Matrix, right: Matrix, shape: Shape, zeros: Floats) -> None:
-    """out = leftᵀ·right, taken as (rightᵀ·left)ᵀ so that the zeros of `right` are skipped.
+def multiply_flipped(
+    out: Matrix, left: Matrix, right: Matrix, shape: Shape, zeros: Floats, add: int
+) -> None:
+    """Put leftᵀ·right in `out`, or add it. As (rightᵀ·left)ᵀ it skips the zeros of `right`.
 
     `out` has at most `WIDEST` vectors of rows, and they too are written in whole vectors.
     """
@@ -139,4 +143,4 @@ def multiply_flipped(out: Matrix, left: Matrix, right: Matrix, shape: Shape, zer
         count = min(_ROWS, shape.columns + -shape.columns % width - column)
         part, ends = Shape(count, shape.rows, shape.depth), Ends(Matrix(zeros, 0), PLAIN, zeros)
         multiply_skipping(strip, Strided(right.data + column, 1, right.step), left, part, ends)
-        transpose(Matrix(out.data + column, out.step), strip, count, shape.rows)
+        transpose(Matrix(out.data + column, out.step), strip, count, shape.rows, add)

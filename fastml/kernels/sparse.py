@@ -4,7 +4,7 @@ from fastml.kernels.compiler import routine
 from fastml.kernels.memory import Floats
 from fastml.kernels.records import Worker
 from fastml.kernels.table import sparse_value
-from fastml.kernels.vectors import fma, lanes, load, store
+from fastml.kernels.vectors import fma, lanes, load, splat, store
 
 
 @routine
@@ -31,10 +31,12 @@ def sparse_forward(worker: Worker, first: int, count: int) -> None:
 
 
 @routine
-def add_sparse_gradient(worker: Worker, count: int, gradient: Floats) -> None:
-    """Add the first layer's weight gradient; `gradient` is laid out as θ is."""
+def sparse_gradient(worker: Worker, count: int, gradient: Floats, add: int) -> None:
+    """The first layer's weight gradient, put in `gradient` (laid out as θ is) or added to it."""
     table, layer = worker.table, worker.plan.layers[0]
     out, deltas, indices = gradient + layer.weights, worker.cells + layer.deltas, table.indices
+    for i in range(0, 0 if add else layer.biases - layer.weights, lanes(out)):
+        store(out + i, splat(out, 0.0))
     for i in range(count):
         start, stop = table.row_starts[worker.picked[i]], table.row_starts[worker.picked[i] + 1]
         if worker.plan.depth == 1:

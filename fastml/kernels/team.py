@@ -26,7 +26,7 @@ _SPINS, _YIELDS, _NAP_MICROSECONDS = 200, 2000, 100
 class Team(Struct):
     parts: int
     board: Ints  # (2 + parts) * SLOT words, zero at first
-    is_resting: int = 0  # the leader takes every part itself
+    active: int  # the parts that tasks are cut into now: all, or 1 while the helpers rest
 
 
 @primitive(types.int64)
@@ -94,10 +94,9 @@ def _take_parts(team: Team, number: int, own_part: int) -> None:
 
 @inline
 def share(team: Team, task: int, job: Any) -> None:
-    """Run `task(job, part)` for every part, and return when all are done."""
-    if team.parts == 1 or team.is_resting:
-        for part in range(team.parts):
-            run_task(task, _address_of(job), part)
+    """Run `task(job, part)` for every active part, and return when all are done."""
+    if team.active == 1:
+        run_task(task, _address_of(job), 0)
         return
     board = team.board
     number = board[_ANNOUNCED] + 1

@@ -22,7 +22,7 @@ from fastml.kernels.primitives import (
     like_first,
     primitive,
 )
-from fastml.kernels.target import VECTOR_BITS
+from fastml.kernels.target import CACHE_LINE, VECTOR_BITS
 
 Vector: TypeAlias = Any
 
@@ -154,6 +154,12 @@ def lanes(site: Site, _like: Value) -> Value:
     return I64(vector_of(site.types[0]).lanes)
 
 
+@primitive(types.int64)
+def line_length(site: Site, _like: Value) -> Value:
+    """The numbers in a cache line: a constant."""
+    return I64(8 * CACHE_LINE // site.types[0].dtype.bitwidth)
+
+
 @primitive(vector_of)
 def splat(site: Site, _like: Value, number: Value) -> Value:
     """`number` in every lane of a vector of this pointer's or vector's type."""
@@ -179,25 +185,15 @@ def store(site: Site, pointer: Value, vector: Value, count: Value = None) -> Non
     if count is None:
         emit_store(site.builder, pointer, vector)
         return
-    mask = emit_lane_mask(site.builder, count, vector.type.count)
-    address = site.builder.bitcast(pointer, vector.type.as_pointer())
-    name = f"llvm.masked.store.{_suffix(vector.type)}.p0"
-    call(site.builder, name, ir.VoidType(), vector, address, I32(1), mask)
-
-
-# ---- Pairs: a vector of twice the width makes LLVM interleave two long chains of operations
-
-
-@primitive(lambda first, _second: VectorType(first.dtype, 2 * first.lanes))
-def pair(site: Site, first: Value, second: Value) -> Value:
-    return emit_shuffle(site.builder, first, second, range(site.result.lanes))
-
-
-@primitive(lambda both: types.UniTuple(VectorType(both.dtype, both.lanes // 2), 2))
-def halves(site: Site, both: Value) -> Value:
-    half = both.type.count // 2
-    parts = [emit_shuffle(site.builder, both, both, range(at, at + half)) for at in (0, half)]
-    return site.context.make_tuple(site.builder, site.result, parts)
+    builder, width = site.builder, vector.type.count
+    with builder.if_else(builder.icmp_signed("<", count, I64(width))) as (part, whole):
+        with part:  # some twenty times slower on AMD's CPUs
+            address = builder.bitcast(pointer, vector.type.as_pointer())
+            name = f"llvm.masked.store.{_suffix(vector.type)}.p0"
+            mask = emit_lane_mask(builder, count, width)
+            call(builder, name, ir.VoidType(), vector, address, I32(1), mask)
+        with whole:
+            emit_store(builder, pointer, vector)
 
 
 # ---- Arithmetic
