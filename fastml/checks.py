@@ -1,10 +1,12 @@
 """Check parameters and plain arrays. Every message names the argument and the cause."""
 
 import contextlib
+import functools
 import math
 import numbers
 import os
 import resource
+import secrets
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -22,9 +24,10 @@ _BLOCK = 1 << 18  # numbers scanned at once
 
 
 def option(name: str, value: T, options: Collection[object]) -> T:
-    if not any(isinstance(value, type(known)) and value == known for known in options):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
-    return value
+    for known in options:
+        if isinstance(value, type(known)) and value == known:
+            return value
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
 
 
 def flag(name: str, value: object) -> bool:
@@ -41,13 +44,19 @@ def integer(name: str, value: object, low: int = 1, high: int = 2**62) -> int:
     return int(value)
 
 
+@functools.cache
+def _ends(interval: str) -> tuple[float, ...]:
+    return tuple(map(float, interval[1:-1].split(",")))
+
+
 def number(name: str, value: object, interval: str = "[0, inf)") -> float:
     """A real number within an interval written as in mathematics, such as "(0, 1]"."""
-    low, high = (float(end) for end in interval[1:-1].split(","))
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    x = math.nan
-    with contextlib.suppress(OverflowError):  # an integer past the largest float
-        x = float(value) if is_number else x  # type: ignore[arg-type]
+    (low, high), x = _ends(interval), math.nan
+    if type(value) is float:
+        x = value
+    elif isinstance(value, numbers.Real) and not isinstance(value, bool):
+        with contextlib.suppress(OverflowError):  # an integer past the largest float
+            x = float(value)
     if not (low < x < high or (x, interval[0]) == (low, "[") or (x, interval[-1]) == (high, "]")):
         raise ValueError(f"{name} must be a number in {interval}; got {value!r}.")
     return x
@@ -68,8 +77,10 @@ def seed(random_state: object) -> int:
     """63 bits from None, a number or a NumPy generator. NumPy's global state is not touched."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**63 - 1, dtype=np.int64))
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**63))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    if random_state is None:
+        return secrets.randbits(63)
     return integer("random_state", random_state, 0, 2**64) % 2**63
 
 

@@ -22,21 +22,21 @@ class FullGradient:
     def __init__(
         self, architecture: Architecture, loss: Loss, data: Dataset, crew: threads.Crew
     ) -> None:
-        optimiser = Optimiser(kind=RECORD)
+        self.crew, optimiser = crew, Optimiser(kind=RECORD)
         learning = Learning(optimiser, (0.0,) * len(architecture.shapes))
         self._sweep = Sweep(architecture, loss, data, crew, learning=learning)
         self._gradient = aligned_zeros(self._sweep.layout.parameter_size, architecture.dtype)
         optimiser.point("first_moments", self._gradient)
         self._scales = data.targets.scales
         self._measure = None
-        if np.ptp(self._scales):  # the user's units then weigh the outputs otherwise
+        self._gain = self._sweep.loss.gain
+        if len(set(self._scales.tolist())) > 1:  # the user's units weigh the outputs otherwise
             self._measure = Sweep(architecture, loss, data, crew, theta=self._sweep.theta)
-        self.use(loss)
+            self.use(loss)
 
     def use(self, loss: Loss) -> None:
         record, _ = loss.record(self._sweep.layout.dtype, self._scales)
         record.point("units", np.ones(len(self._scales)))
-        self._gain = record.gain
         self._sweep.job.point("loss", record)
 
     def __call__(self, theta: Array) -> tuple[float, Array]:

@@ -1,7 +1,7 @@
 """Predict with a network: by one direct call for a few rows, in threaded blocks for many."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from fastml import checks, threads
 from fastml.architecture import Architecture
 from fastml.checks import Array
 from fastml.kernels import prediction
+from fastml.kernels.memory import aligned_zeros
 from fastml.kernels.prediction import BINARY, CLASS, Predictor
 from fastml.kernels.records import Worker
 from fastml.kernels.table import KINDS
-from fastml.layout import Needs, layout_for, round_up, row_work
+from fastml.layout import Layout, Needs, layout_for, round_up, row_work
 from fastml.source import Encoding, Source
 
 FEW_ROWS = 16  # up to here θ is read where it lies; more rows pay for an aligned copy
@@ -54,26 +55,30 @@ class Inference:
             self._offsets[:], self._scales[:] = offsets, scales
         self._shortcuts: dict[tuple[np.dtype[Any], Link], _Shortcut] = {}
 
-    def predictor(
-        self, source: Source, link: Link, padded: bool = False, capacity: int = 0
-    ) -> Predictor:
+    def _layout(self, source: Source, padded: bool, capacity: int = 0) -> Layout:
         architecture = self._architecture
         if source.inputs != architecture.sizes[0]:
             raise ValueError(f"X has {source.inputs} features; {architecture.sizes[0]} are needed.")
         row_bytes = sum(architecture.sizes[source.is_sparse :]) * architecture.dtype.itemsize
         usual = FEW_ROWS if not padded else 96 if 1 << 10 < row_bytes < 1 << 14 else 48
         needs = Needs(capacity or usual, source.expanded_columns, source.is_sparse, padded=padded)
-        layout = layout_for(architecture, needs)
-        worker = Worker(
-            plan=layout.plan,
-            theta=layout.pad(self._theta) if padded else self._theta,
-            table=source.table(),
-            expansion=source.expansion(architecture.dtype),
-        )
-        width = {CLASS: 1, BINARY: 2}.get(link.code, architecture.sizes[-1])
+        return layout_for(architecture, needs)
+
+    def _predictor(self, source: Source, link: Link, layout: Layout, theta: Array) -> Predictor:
+        expansion = source.expansion(layout.dtype)
+        worker = Worker(plan=layout.plan, theta=theta, table=source.table(), expansion=expansion)
+        width = {CLASS: 1, BINARY: 2}.get(link.code, self._architecture.sizes[-1])
         return Predictor(
             worker=worker, link=link.code, width=width, offsets=self._offsets, scales=self._scales
         )
+
+    def predictor(
+        self, source: Source, link: Link, padded: bool = False, capacity: int = 0
+    ) -> Predictor:
+        """If `padded`, it holds a copy of θ as it is now."""
+        layout = self._layout(source, padded, capacity)
+        theta = layout.pad(self._theta) if padded else self._theta
+        return self._predictor(source, link, layout, theta)
 
     def try_shortcut(self, X: Any, link: Link) -> Array | None:
         """The prediction for a few rows of a kind seen before; None for all else, bad input too."""
@@ -95,31 +100,45 @@ class Inference:
             self._shortcuts[X.dtype, link] = _Shortcut(kernel, predictor, X.shape[1:], *kind)
 
     def predict(self, source: Source, link: Link, n_jobs: Any) -> Array:
+        return self.prepared(source, link, n_jobs)()
+
+    def prepared(self, source: Source, link: Link, n_jobs: Any) -> Callable[[], Array]:
+        """`predict` for many calls on the same rows, between which θ may change."""
         rows, dtype = source.rows, self._architecture.dtype
-        predictor = self.predictor(source, link, padded=rows > FEW_ROWS)
+        layout = self._layout(source, padded=rows > FEW_ROWS)
+        theta = aligned_zeros(layout.parameter_size, dtype) if rows > FEW_ROWS else self._theta
+        predictor = self._predictor(source, link, layout, theta)
         checks.memory(rows * predictor.width * 8, "The predictions for X")
         shape, result_dtype = _result_kind(predictor, link)
-        out = np.empty((rows, *shape), result_dtype)
         cells = source.matrix.data if source.is_sparse else source.matrix
         work = row_work(self._architecture, source.entries_per_row)
-        block = round_up(int(_BLOCK_WORK / work) + 1, 96)
-        kernel = prediction.predict[dtype]
+        block, kernel = round_up(int(_BLOCK_WORK / work) + 1, 96), prediction.predict[dtype]
 
-        def predict_block(start: int) -> None:
-            status = kernel(predictor, cells, start, min(start + block, rows), out)
-            if status == prediction.BAD_INPUT:
-                source.explain_bad_input(dtype)
-            if status == prediction.OVERFLOW:
-                raise ValueError(
-                    f"The prediction is not finite in {dtype}: X holds a huge value, "
-                    "or the weights are not finite."
-                )
-            if status == prediction.NO_MEMORY:
-                raise MemoryError("There is no memory left for predicting.")
+        def run() -> Array:
+            if theta is not self._theta:
+                layout.pad(self._theta, out=theta)
+            out = np.empty((rows, *shape), result_dtype)
 
-        count = threads.thread_count(n_jobs, work * rows)
-        threads.for_each(predict_block, range(0, rows, block), count)
-        return out
+            def predict_block(start: int) -> None:
+                if status := kernel(predictor, cells, start, min(start + block, rows), out):
+                    _explain(status, source, dtype)
+
+            count = threads.thread_count(n_jobs, work * rows)
+            threads.for_each(predict_block, range(0, rows, block), count)
+            return out
+
+        return run
+
+
+def _explain(status: int, source: Source, dtype: np.dtype[Any]) -> NoReturn:
+    if status == prediction.BAD_INPUT:
+        source.explain_bad_input(dtype)
+    if status == prediction.NO_MEMORY:
+        raise MemoryError("There is no memory left for predicting.")
+    raise ValueError(
+        f"The prediction is not finite in {dtype}: X holds a huge value, "
+        "or the weights are not finite."
+    )
 
 
 def _result_kind(predictor: Predictor, link: Link) -> tuple[tuple[int, ...], np.dtype[Any]]:

@@ -1,8 +1,7 @@
 """Lay a network's parameters and a worker's scratch cells out in memory."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +26,7 @@ def row_step(width: int, dtype: np.dtype[Any]) -> int:
     return step if step * dtype.itemsize % _ALIASING_BYTES else step + CACHE_LINE // dtype.itemsize
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """What a pass will ask of its cells."""
 
     capacity: int  # rows at once

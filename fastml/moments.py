@@ -1,26 +1,26 @@
-"""Weighted means, spreads and cross products of columns, without a copy of the data."""
+"""Weighted means and spreads of columns, without a copy of the data."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from fastml import matrices, threads
-from fastml.architecture import Architecture
 from fastml.checks import Array
-from fastml.kernels.memory import aligned_zeros
-from fastml.kernels.moments import Sums, add_column_sums, add_gram
-from fastml.layout import row_step
+from fastml.kernels import moments as kernels
+from fastml.kernels.moments import DEVIATION, MEAN, MISSED, SEEN
+from fastml.kernels.target import lane_count
+from fastml.layout import round_up
 from fastml.matrices import Matrix
 from fastml.source import Encoding, Source
-from fastml.stages import Stages, encoded
 
 FLOAT64 = np.dtype(np.float64)
-_SAMPLE_ROWS = 64
+_LANES = lane_count(FLOAT64)
 _BLOCK_ENTRIES = 1 << 14
-_PARTS = 4  # sums kept apart, so that threads change no bit
+PARTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,44 +57,51 @@ def column_moments(matrix: Matrix, weights: Array | None = None, n_jobs: Any = N
     shares = None if weights is None else weights / unit
     if matrices.is_sparse(matrix):
         return _sparse_moments(matrix, shares, unit)
-    # Sums are taken about a value of each column and in units of its spread, so that they
-    # neither cancel nor overflow. A sample suggests both; a bad guess is put right.
-    used = np.arange(len(matrix)) if weights is None else np.flatnonzero(weights)
-    sample = matrix[used[:: len(used) // _SAMPLE_ROWS + 1]].astype(np.float64)
-    centres = np.nan_to_num(np.fmax.reduce(sample), posinf=0, neginf=0)
-    factors = np.ones(len(centres))
-    for _ in range(3):
-        seen, linear, square, extent, missing = _column_sums(
-            matrix, shares, centres, factors, n_jobs
-        )
-        if np.isinf(extent).any():
-            matrices.check_finite("X", matrix, allow_nan=True)
-            raise ValueError("X spans more than float64 can hold: rescale it.")
-        with np.errstate(all="ignore"):
-            mean = linear * inverse(seen)
-            variance = np.maximum(square * inverse(seen) - mean**2, 0)
-            is_extreme = (extent > 1e100) | ((extent < 1e-100) & (extent > 1e-300))
-            if not (is_extreme.any() or np.any(variance < 1e-6 * mean**2)):
-                break
-        centres = centres + np.where(is_extreme, 0, mean) / factors
-        factors = factors * np.where(is_extreme, inverse(extent), 1)
-    else:
-        mean = np.zeros_like(mean)
-    return Moments(
-        seen * unit, centres + mean / factors, np.sqrt(variance) / factors, missing * unit
-    )
+    rows, work = len(matrix), 32 * matrix.shape[1] + 200
+    block = min(part_rows(rows, work), int(threads.WORK_PER_CALL / work) + 1)
+    if block == rows:
+        return _block_moments(matrix, shares, unit, range(rows))
+    found: dict[int, Moments] = {}
+
+    def add_block(first: int) -> None:
+        found[first] = _block_moments(matrix, shares, unit, range(first, min(first + block, rows)))
+
+    threads.for_each(add_block, range(0, rows, block), threads.thread_count(n_jobs, rows * work))
+    with np.errstate(over="ignore", invalid="ignore"):
+        whole = functools.reduce(Moments.merged, (found[first] for first in sorted(found)))
+    if not np.isfinite(whole.deviations).all():
+        _refuse(matrix)
+    return whole
 
 
-def _column_sums(
-    matrix: Array, shares: Array | None, centres: Array, factors: Array, n_jobs: Any
-) -> Array:
-    source, columns = Source(matrix, Encoding(centres, factors)), matrix.shape[1]
-    parts = _add_up(
-        source, shares, add_column_sums[FLOAT64], (5, columns), 32 * columns + 200, n_jobs
-    )
-    sums: Array = np.sum(parts, axis=0)
-    sums[3] = np.max([part[3] for part in parts], axis=0)
-    return sums
+def part_rows(rows: int, row_work: int) -> int:
+    """Of each part whose sums are kept apart, so that threads change no bit."""
+    return -(-rows // PARTS) if rows * row_work > 2 * threads.WORK_PER_THREAD else rows
+
+
+def _block_moments(matrix: Array, shares: Array | None, unit: float, rows: range) -> Moments:
+    status, lines = _run_kernel(Source(matrix), shares, rows)
+    if status == kernels.NEEDS_SCALING:  # by powers of two, which lose no digit
+        if np.isinf(lines[kernels.EXTENT]).any():
+            _refuse(matrix)
+        factors = np.ldexp(1.0, -np.frexp(lines[kernels.EXTENT])[1].clip(-1000, 1000))
+        _, lines = _run_kernel(Source(matrix, Encoding(0 * factors, factors)), shares, rows)
+        lines[[MEAN, DEVIATION]] /= factors
+    return Moments(lines[SEEN] * unit, lines[MEAN], lines[DEVIATION], lines[MISSED] * unit)
+
+
+def _run_kernel(source: Source, shares: Array | None, rows: range) -> tuple[int, Array]:
+    out = np.zeros((kernels.LINES, round_up(source.inputs, _LANES)))
+    record = kernels.Rows(table=source.table(), weights=shares)
+    status = kernels.find_moments[FLOAT64](record, rows.start, rows.stop, out)
+    if status == kernels.NO_MEMORY:
+        raise MemoryError("There is no memory left for reading X.")
+    return status, out[:, : source.inputs]
+
+
+def _refuse(matrix: Array) -> NoReturn:
+    matrices.check_finite("X", matrix, allow_nan=True)
+    raise ValueError("X spans more than float64 can hold: rescale it.")
 
 
 def entry_blocks(matrix: Matrix, weights: Array | None) -> Iterator[tuple[Array, Array, Any]]:
@@ -142,66 +149,3 @@ def _sparse_moments(matrix: Matrix, shares: Array | None, unit: float) -> Moment
         deviations * sizes,
         np.zeros(columns),
     )
-
-
-def gram(source: Source, weights: Array | None, targets: Array, n_jobs: Any) -> Array:
-    """The weighted mean of aaᵀ over the rows a = (encoded inputs, 1, targets)."""
-    size = source.inputs + 1 + targets.shape[1]
-    shares = None if weights is None else weights / weights.max()
-    if source.is_sparse:
-        return _sparse_gram(source, np.ones(source.rows) if shares is None else shares, targets)
-    extra = np.ascontiguousarray(targets, np.float64)
-    parts = _add_up(
-        source, shares, add_gram[FLOAT64], (size, size), size * (size + 40), n_jobs, extra
-    )
-    upper = np.triu(np.sum(parts, axis=0))
-    return (upper + np.triu(upper, 1).T) / upper[source.inputs, source.inputs]
-
-
-def _sparse_gram(source: Source, shares: Array, targets: Array) -> Array:
-    roots = np.sqrt(shares / shares.sum())
-    inputs = encoded(source, FLOAT64)
-    inputs.data *= np.repeat(roots, np.diff(inputs.indptr))
-    others = np.column_stack([roots, targets * roots[:, None]])
-    mixed = inputs.T @ others
-    return np.block([[(inputs.T @ inputs).toarray(), mixed], [mixed.T, others.T @ others]])
-
-
-def _add_up(
-    source: Source,
-    shares: Array | None,
-    kernel: Callable[..., None],
-    shape: tuple[int, int],
-    row_work: int,
-    n_jobs: Any,
-    targets: Array | None = None,
-) -> list[Array]:
-    """Run a kernel over all rows; returns the sums of each fixed part of them."""
-    rows, step = source.rows, row_step(shape[1], FLOAT64)
-    count = _PARTS if rows * row_work > 2 * threads.WORK_PER_THREAD else 1
-    edges = [rows * part // count for part in range(count + 1)]
-    stages = [Stages(Architecture((source.inputs, 1), (), FLOAT64), source) for _ in range(count)]
-    outs = [aligned_zeros(shape[0] * step, FLOAT64) for _ in range(count)]
-    jobs = [
-        Sums(
-            worker=part.worker,
-            weights=shares,
-            out=out,
-            step=step,
-            targets=targets,
-            outputs=0 if targets is None else targets.shape[1],
-            scratch=None if targets is None else aligned_zeros(part.capacity * step, FLOAT64),
-        )
-        for part, out in zip(stages, outs, strict=True)
-    ]
-    block = int(threads.WORK_PER_CALL * 4 / row_work) + 1
-    for offset in range(0, edges[-1] - edges[-2], block):
-
-        def add_block(part: int, offset: int = offset) -> None:
-            first = edges[part] + offset
-            kernel(jobs[part], first, min(first + block, edges[part + 1]))
-
-        threads.for_each(
-            add_block, range(count), threads.thread_count(n_jobs, rows * row_work, count)
-        )
-    return [out.reshape(-1, step)[:, : shape[1]] for out in outs]

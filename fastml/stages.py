@@ -1,5 +1,6 @@
 """Pass rows through a network a stage at a time, to see what lies between."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -68,9 +69,19 @@ class Stages:
         return self.view(offset, step, self._count, columns)
 
 
+@functools.lru_cache(maxsize=64)
+def _bare(inputs: int, dtype: np.dtype[Any]) -> Architecture:
+    return Architecture((inputs, 1), (), dtype)
+
+
+def reader(source: Source, dtype: np.dtype[Any]) -> Stages:
+    """For loading rows only."""
+    return Stages(_bare(source.inputs, dtype), source)
+
+
 def encoded_chunks(source: Source, dtype: np.dtype[Any]) -> Iterator[tuple[slice, Array]]:
     """A dense source's rows as a network sees them. Each chunk overwrites the one before."""
-    stages = Stages(Architecture((source.inputs, 1), (), dtype), source)
+    stages = reader(source, dtype)
     first = stages.layers[0]
     for rows in stages.chunks():
         yield rows, stages.by_rows(first.source, first.source_step, first.inputs)

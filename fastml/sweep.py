@@ -93,7 +93,7 @@ class Sweep:
         checks.memory(size * dtype.itemsize, f"A network of sizes {architecture.sizes}")
         self.theta = aligned_zeros(self.layout.parameter_size, dtype) if theta is None else theta
         smoothing = learning.label_smoothing if learning else 0.0
-        loss_record, self._loss_unit = loss.record(dtype, data.targets.scales, smoothing)
+        self.loss, self._loss_unit = loss.record(dtype, data.targets.scales, smoothing)
         unit_weight = (learning and learning.unit_weight) or data.mean_weight
         self.order = _order_for(data)
         self.job = Job(
@@ -101,7 +101,7 @@ class Sweep:
             workers=self._workers(crew.parts if route.shards else 1, dropout),
             order=self.order,
             targets=data.targets.record(dtype, unit_weight),
-            loss=loss_record,
+            loss=self.loss,
             batch_size=batch,
             shards=route.shards,
             half=route.half,

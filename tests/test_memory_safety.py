@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from test_kernels import OPTIMISERS, RECIPES, cases
 
 from fastml import DivergenceError, Network, moments
-from fastml.kernels.memory import aligned_zeros
+from fastml.kernels.memory import address_of, aligned_zeros
 from fastml.kernels.target import CACHE_LINE
+from fastml.linear.gram import mean_products
 
 pytestmark = pytest.mark.parametrize("dtype", DTYPES)
 LIBC, PAGE = ctypes.CDLL(None), mmap.PAGESIZE
@@ -56,7 +57,7 @@ def test_the_callers_arrays_are_not_read_past_their_ends(dtype, stored, columns)
 
 def everything(case):
     network, source = case.network, case.source
-    gram = moments.gram(source, case.weights, case.y, None)
+    gram = mean_products(source, case.weights, case.y, None)
     passes = [
         network.forward(case.X[:3]),
         network.forward(case.X),
@@ -79,3 +80,10 @@ def test_the_engines_own_buffers_are_large_enough(dtype, data, recipe):
                 patch.setattr(module, "aligned_zeros", fenced_zeros)
         case.__post_init__()  # a new network, whose θ is fenced too
         np.testing.assert_equal(everything(case), expected)
+
+
+def test_addresses_are_those_that_numpy_reports(tmp_path, dtype):
+    base = np.arange(24, dtype=dtype).reshape(4, 6)
+    mapped = np.memmap(tmp_path / "cells", dtype, "w+", shape=(5, 3))
+    for array in (base, base[::-1, 1::2], base.T, np.broadcast_to(base[2], (3, 6)), mapped[2:]):
+        assert address_of(array) == array.ctypes.data

@@ -7,7 +7,8 @@ from engine_cases import assert_close, random_source
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastml import moments, reference
+from fastml import moments, reference, threads
+from fastml.linear.gram import mean_products
 
 SHAPES = {"rows": st.integers(1, 300), "columns": st.integers(1, 40), "seed": st.integers(0, 99)}
 
@@ -88,4 +89,23 @@ def test_gram(rows, columns, seed, kind, outputs):
     source, X = random_source(rng, kind, rows, columns)
     y, weights = rng.normal(size=(rows, outputs)), random_weights(rng, rows)
     expected = reference.moments.gram(X, y, weights)
-    assert_close(moments.gram(source, weights, y, None), expected, "float64")
+    assert_close(mean_products(source, weights, y, None), expected, "float64")
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_long_table_is_summed_in_blocks(monkeypatch, is_weighted):
+    monkeypatch.setattr(threads, "WORK_PER_CALL", 1e5)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 3)) + np.linspace(0, 9, 5000)[:, None]
+    X[:2000, 1], X[:, 2] = np.nan, 0.1
+    weights = random_weights(rng, 5000) * (np.arange(5000) > 700) if is_weighted else None
+    found = moments.column_moments(X, weights)
+    assert_moments(found, X, weights if is_weighted else np.ones(5000))
+    assert found.deviations[2] == 0
+
+
+@pytest.mark.parametrize("work", [1e9, 1])
+def test_a_span_past_float64_is_refused(monkeypatch, work):
+    monkeypatch.setattr(threads, "WORK_PER_CALL", work)
+    with pytest.raises(ValueError, match="spans more than float64"):
+        moments.column_moments(np.array([[-1.5e308], [1.5e308]]))

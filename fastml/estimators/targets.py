@@ -113,7 +113,9 @@ class Scaling:
 
 
 def _median(matrix: Array, weights: Array | None) -> Array:
-    floats = matrix.astype(np.float64, copy=False)
+    floats, middle = matrix.astype(np.float64, copy=False), (len(matrix) - 1) // 2
+    if weights is None:  # the same, without most of the overhead
+        return np.partition(floats, middle, axis=0)[middle].copy()
     return np.quantile(floats, 0.5, axis=0, method="inverted_cdf", weights=weights)
 
 

@@ -50,12 +50,16 @@ Bytes: TypeAlias = Annotated[Any, types.uint8]
 _NUMBERS = (int, float, np.number)
 
 
+def address_of(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, but quick: NumPy's ABI keeps it right after the object's header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def aligned_zeros(size: int, dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line and may be read one vector past their end."""
-    length = size * np.dtype(dtype).itemsize
-    block = np.zeros(length + 2 * CACHE_LINE, np.uint8)
-    start = -block.ctypes.data % CACHE_LINE
-    return block[start : start + length].view(dtype)
+    block = np.zeros(size + 2 * CACHE_LINE // np.dtype(dtype).itemsize, dtype)
+    start = -address_of(block) % CACHE_LINE // block.itemsize
+    return block[start : start + size]
 
 
 @dataclass_transform(kw_only_default=True)
@@ -74,16 +78,18 @@ class Struct(ctypes.Structure):
                 self.point(name, value)
 
     def point(self, name: str, target: Any) -> None:
-        """Aim a pointer field at an array, a struct or a list of structs."""
-        if isinstance(target, np.ndarray):
-            address = target.ctypes.data
+        """Aim a pointer field at an array, a struct, a list of structs or nothing."""
+        if target is None:
+            address = None
+        elif isinstance(target, np.ndarray):
+            address = address_of(target)
             self.__dict__[name] = target
         elif isinstance(target, Struct):
             address = ctypes.addressof(target)
             self.__dict__[name] = target
         else:
-            addresses = np.array([ctypes.addressof(item) for item in target], np.uintp)
-            address = addresses.ctypes.data
+            addresses = (ctypes.c_void_p * len(target))(*map(ctypes.addressof, target))
+            address = ctypes.addressof(addresses)
             self.__dict__[name] = (addresses, target)
         setattr(self, name, address)
 

@@ -1,6 +1,7 @@
 """A linear problem on standardised columns, and the way back to the columns that were given."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from fastml.architecture import Architecture
 from fastml.checks import Array
 from fastml.inference import Inference, Link
 from fastml.kernels.memory import aligned_zeros
+from fastml.linear.gram import mean_products
 from fastml.moments import FLOAT64
 from fastml.source import Encoding, Source
 from fastml.sweep import Dataset
@@ -38,9 +40,13 @@ class Design:
         self.centres, self.factors = np.zeros(self.inputs), np.ones(self.inputs)
         self._sparse_means = np.zeros(self.inputs)
         source = data.source
-        if source.is_sparse or not source.encoding.allows_nan:  # else it is prepared already
+        self._is_as_given = source.encoding.allows_nan and not source.is_sparse  # prepared already
+        if not self._is_as_given:
             source = self._standardised(source, _LARGEST_FACTOR if recipe.alpha else np.inf)
-        self.data = Dataset(source, replace(data.targets, weights=self.weights))
+        targets = (
+            data.targets if data.subset is None else replace(data.targets, weights=self.weights)
+        )
+        self.data = Dataset(source, targets)
         self.penalties = recipe.alpha * self.factors * self.factors  # one an input
 
     def _standardised(self, source: Source, largest_factor: float) -> Source:
@@ -71,9 +77,9 @@ class Design:
         """Mean products of (inputs, 1, targets); classes are no targets here."""
         values = self.data.targets.values
         targets = values if values.ndim == 2 else np.empty((len(values), 0))
-        return moments.gram(self.data.source, self.weights, targets, self.n_jobs)
+        return mean_products(self.data.source, self.weights, targets, self.n_jobs)
 
-    @property
+    @functools.cached_property
     def means(self) -> Array:
         """Of the inputs, as far as an intercept can take them out."""
         if self.data.source.is_sparse or not self.has_gram:
@@ -107,17 +113,25 @@ class Design:
         last = np.full((source.rows, 1), float(self.has_intercept))
         return np.hstack([inputs.toarray() if source.is_sparse else inputs, last])
 
-    def predict(self, coefficients: Array, source: Source, link: int) -> Array:
-        theta = aligned_zeros(coefficients.size, FLOAT64)
-        theta[:] = coefficients.ravel()
-        return Inference(self.architecture, theta).predict(source, Link(link), self.n_jobs)
+    def predictor(self, source: Source, link: int) -> Callable[[Array], Array]:
+        """From coefficients to the predictions for these rows."""
+        theta = aligned_zeros(self.architecture.parameter_count, FLOAT64)
+        run = Inference(self.architecture, theta).prepared(source, Link(link), self.n_jobs)
+
+        def predict(coefficients: Array) -> Array:
+            theta[:] = coefficients.ravel()
+            return run()
+
+        return predict
 
     def covariance(self) -> Array:
         means = self.means
-        return self.gram[: self.inputs, : self.inputs] - np.outer(means, means)
+        return self.gram[: self.inputs, : self.inputs] - means[:, None] * means
 
     def theta(self, coefficients: Array) -> Array:
         """On the given columns, in θ's order."""
+        if self._is_as_given:
+            return coefficients.ravel()
         weights = coefficients[:-1] * self.factors[:, None]
         biases = coefficients[-1] - np.einsum("i,ij", self.centres, weights)
         return np.concatenate([weights.ravel(), biases])
@@ -125,5 +139,7 @@ class Design:
     def coefficients(self, theta: Array) -> Any:
         """The reverse of `theta`."""
         given = theta.astype(np.float64).reshape(self.inputs + 1, self.outputs)
+        if self._is_as_given:
+            return given
         biases = given[-1] + np.einsum("i,ij", self.centres, given[:-1])
         return np.vstack([given[:-1] * moments.inverse(self.factors)[:, None], biases])

@@ -4,18 +4,24 @@ It is the Frisch-Newton method (Portnoy and Koenker, 1997) with Mehrotra's corre
 `above - below`, both positive. Its dual, the pull of its row, lies strictly between two bounds.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack
 
 from fastml.checks import Array
+from fastml.kernels import interior as kernels
+from fastml.kernels.interior import ABOVE, UPPER, UPPER_SLACK
+from fastml.kernels.memory import aligned_zeros
+from fastml.kernels.target import lane_count
+from fastml.layout import round_up, row_step
 from fastml.linear.design import Design
-from fastml.moments import inverse
+from fastml.moments import FLOAT64, inverse
 
 _MOST_CELLS, _MOST_STEPS = 8e5, 60  # on more, L-BFGS needs fewer passes over the rows
 _GAP = 1e-7  # of the loss, with wild residuals cut down
-_REACH = 0.9995  # of the way to the boundary
+_ROUND = 1e-8  # eigenvalues this far apart have kept half their digits
 _SIGNS = np.array([[1.0], [-1.0]])
 
 
@@ -24,88 +30,93 @@ def suits(design: Design) -> bool:
     return design.outputs == 1 and rows > 4 * inputs + 30 and rows * (inputs + 20) <= _MOST_CELLS
 
 
-def _whitening(rows: Array) -> Array:
+def _whitening(rows: Array, ridge_roots: Array) -> Array:
     """Mixtures that make the columns orthonormal, less those that vanish to rounding."""
-    triangle = np.linalg.qr(rows, mode="r")
+    values, vectors, _ = lapack.dsyevd(rows.T @ rows / len(rows) + np.diag(ridge_roots**2))
+    if values[0] > _ROUND * values[-1]:
+        return vectors / np.sqrt(values)
+    triangle = np.linalg.qr(np.vstack([rows / len(rows) ** 0.5, np.diag(ridge_roots)]), mode="r")
     balance = inverse(np.abs(triangle).max(axis=0))
     _, sizes, directions = np.linalg.svd(triangle * balance)
     kept = sizes > 1e-13 * sizes[0]
     return balance[:, None] * directions[kept].T / sizes[kept]
 
 
-class _Iterate:
-    """`parts` is (above, below), and `slacks` the room between each pull and its two bounds."""
+class Iterate:
+    """Minimises Σ bounds[0]·above + bounds[1]·below + ½ wᵀ·penalties·w over the weights w."""
 
-    def __init__(self, design: Design, quantile: float, scale: float) -> None:
-        source, shares = design.sample(design.data.rows)
-        rows, roots = design.dense_rows(source), np.sqrt(np.append(design.penalties, 0))
-        self.basis = _whitening(np.vstack([rows / len(rows) ** 0.5, np.diag(roots)]))
-        self.columns, ridge = self.basis.T @ rows.T, roots[:, None] * self.basis
-        self.penalties, self.is_linear = ridge.T @ ridge, not roots.any()
-        self.weights = np.zeros(len(self.columns))
-        y = design.data.targets.values[design.used_rows, 0].astype(np.float64)
-        self.parts = np.maximum(_SIGNS * y, 0) + (np.abs(y).mean() or 1.0)
-        self.slacks = scale * shares * np.array([[quantile], [1 - quantile]])
-        self.bounds = self.slacks.copy()
+    def __init__(self, rows: Array, y: Array, bounds: Array, penalties: Array) -> None:
+        used, size = rows.shape
+        count, step = round_up(used, lane_count(FLOAT64)), row_step(size, FLOAT64)
+        self.weights, self._penalties = np.zeros(size), penalties if penalties.any() else None
+        # Rows of zeros fill the last vector; any weights fit them.
+        lines, padded = _zeros(kernels.LINES, count), _zeros(count, step)
+        self.parts, self.slacks = lines[ABOVE : ABOVE + 2], lines[UPPER_SLACK : UPPER_SLACK + 2]
+        self.bounds = lines[UPPER : UPPER + 2]
+        padded[:used, :size], self.parts[:, :used] = rows, np.maximum(_SIGNS * y, 0)
+        self.parts += np.abs(y).mean() or 1.0
+        self.bounds[:, :used], self.bounds[:, used:] = bounds, bounds[:, :1]
+        self.slacks[:] = self.bounds
+        self._used, self._normal, self._wanted = used, _zeros(size, step)[:, :size], np.zeros(size)
+        self._record = kernels.Iterate(
+            count=count,
+            size=size,
+            step=step,
+            rows=padded,
+            columns=np.ascontiguousarray(padded[:, :size].T),
+            weighed=_zeros(count, step),
+            lines=lines,
+            normal=self._normal,
+            wanted=self._wanted,
+            is_tied=self._penalties is not None,
+            gap=float(np.vdot(self.parts, self.slacks)),
+        )
 
     def advance(self) -> bool:
         """One step; False if the equations have become singular."""
-        parts, slacks, columns = self.parts, self.slacks, self.columns
-        ratios = parts / slacks
-        stiffness = 1 / (ratios[0] + ratios[1])
-        root, failure = lapack.dpotrf((columns * stiffness) @ columns.T + self.penalties)
+        record, normal, pull = self._record, self._normal, np.zeros(1)
+        kernels.predict[FLOAT64](record)
+        if self._penalties is not None:
+            normal, pull = normal + self._penalties, self._penalties @ self.weights
+        root, failure = lapack.dpotrf(normal)
         if failure:
             return False
-        imbalance = columns @ (self.bounds[0] - slacks[0]) - self.penalties @ self.weights
-
-        def solve(wanted: Array) -> tuple[Array, Array, Array]:
-            """`wanted` is the change of the parts if the slacks stood still."""
-            push = stiffness * (wanted[1] - wanted[0])
-            d_weights = lapack.dpotrs(root, imbalance + columns @ push)[0]
-            d_slacks = _SIGNS * (stiffness * (d_weights @ columns) - push)
-            return d_weights, wanted - ratios * d_slacks, d_slacks
-
-        _, d_parts, d_slacks = solve(-parts)
-        primal, dual = self._lengths(d_parts, d_slacks)
-        gap = np.vdot(parts, slacks)
-        left = np.vdot(parts + primal * d_parts, slacks + dual * d_slacks) / gap
-        aim = left**3 * gap / parts.size
-        d_weights, d_parts, d_slacks = solve((aim - d_parts * d_slacks) / slacks - parts)
-        primal, dual = self._lengths(d_parts, d_slacks)
-        self.weights += primal * d_weights
-        parts += primal * d_parts
-        slacks += dual * d_slacks
-        return bool(np.isfinite(self.weights).all())
-
-    def _lengths(self, d_parts: Array, d_slacks: Array) -> tuple[float, float]:
-        """The shares of a step that keep all positive. A penalty ties the two together."""
-        primal = _REACH / max(-(d_parts / self.parts).min(), _REACH)
-        dual = _REACH / max(-(d_slacks / self.slacks).min(), _REACH)
-        return (primal, dual) if self.is_linear else (min(primal, dual),) * 2
-
-    def loss(self) -> float:
-        """An upper bound, which the last steps make tight."""
-        return float(np.vdot(self.parts, self.bounds))
+        kernels.correct[FLOAT64](record, lapack.dpotrs(root, self._wanted - pull)[0])
+        d_weights = lapack.dpotrs(root, self._wanted - pull)[0]
+        kernels.move[FLOAT64](record, d_weights)
+        self.weights += record.primal * d_weights
+        return math.isfinite(record.gap)
 
     def is_done(self) -> bool:
-        gap = np.vdot(self.parts, self.slacks)
-        if gap > _GAP * self.loss():
+        gap = self._record.gap
+        if gap > _GAP * np.vdot(self.parts, self.bounds):
             return False
-        sizes = self.parts[0] + self.parts[1]
-        return bool(gap <= _GAP * np.minimum(sizes, 10 * np.median(sizes)) @ self.bounds.min(0))
+        sizes, bounds = self.parts[:, : self._used].sum(axis=0), self.bounds[:, : self._used]
+        typical = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
+        return bool(gap <= _GAP * np.minimum(sizes, 10 * typical) @ bounds.min(axis=0))
+
+
+def _zeros(rows: int, columns: int) -> Array:
+    return aligned_zeros(rows * columns, FLOAT64).reshape(rows, columns)
 
 
 def minimise(
     design: Design, quantile: float, scale: float, tell: Callable[[Array], str]
 ) -> tuple[Array, str]:
     """For `scale` times the pinball loss. The reason is "" if another method must go on."""
-    iterate = _Iterate(design, quantile, scale)
-    point = np.zeros((design.inputs + 1, 1))
-    for _ in range(_MOST_STEPS if len(iterate.weights) else 0):
+    source, shares = design.sample(design.data.rows)
+    rows, roots = design.dense_rows(source), np.sqrt(np.append(design.penalties, 0))
+    basis, point = _whitening(rows, roots), np.zeros((design.inputs + 1, 1))
+    if not basis.size:
+        return point, ""
+    y = design.data.targets.values[design.used_rows, 0].astype(np.float64)
+    bounds, ridge = scale * shares * np.array([[quantile], [1 - quantile]]), roots[:, None] * basis
+    iterate = Iterate(rows @ basis, y, bounds, ridge.T @ ridge)
+    for _ in range(_MOST_STEPS):
         with np.errstate(all="ignore"):
             if not iterate.advance():
                 break
-        point = iterate.basis @ iterate.weights[:, None]
+        point = basis @ iterate.weights[:, None]
         if reason := tell(point) or "gradient" * iterate.is_done():
             return point, reason
     return point, ""

@@ -3,56 +3,85 @@
 import numpy as np
 import scipy.linalg
 import scipy.sparse.linalg
+from scipy.linalg import lapack
 
 from fastml import stages
 from fastml.checks import Array
-from fastml.gradient import FullGradient
+from fastml.gradient import full_gradient, mean_loss
 from fastml.linear.design import FEW_COLUMNS, Design
+from fastml.losses import Loss
 from fastml.moments import FLOAT64
 
 _SAFE = 1e-8  # eigenvalues this small, beside the largest, have lost half their digits
+_LEAST_ERROR = 1e-3  # of the squares from which a Gram matrix gives it
+_LOSS = Loss("squared_error")
 _EPSILON = np.finfo(np.float64).eps
 
 
-def least_squares(design: Design, gradient: FullGradient) -> Array:
-    """`gradient` must be that of the squared error.
+def least_squares(design: Design) -> tuple[Array, float]:
+    """The coefficients, and their mean squared error in the user's units.
 
     Of equally good answers it gives the shortest on standardised columns, so units do not matter.
     """
     # The loss is a mean over the outputs, without a factor ½; the penalty has one.
-    ridge = design.penalties * design.outputs / 2
-    if design.data.source.is_sparse:
-        return _by_iteration(design, ridge)
-    if design.has_gram and design.inputs < design.data.rows:
-        coefficients = _by_normal_equations(design, ridge, gradient)
-        if coefficients is not None:
-            return coefficients
-    return _by_factorisation(design, ridge)
+    ridge, data = design.penalties * (design.outputs / 2), design.data
+    found: tuple[Array, float | None] | None = None
+    if data.source.is_sparse:
+        found = _by_iteration(design, ridge), None
+    elif design.has_gram and design.inputs < data.rows:
+        found = _by_normal_equations(design, ridge)
+    coefficients, error = found or (_by_factorisation(design, ridge), None)
+    if error is None:
+        error = mean_loss(design.architecture, coefficients.ravel(), _LOSS, data, design.n_jobs)
+    return coefficients, error
 
 
-def _by_normal_equations(design: Design, ridge: Array, gradient: FullGradient) -> Array | None:
+def _by_normal_equations(design: Design, ridge: Array) -> tuple[Array, float | None] | None:
+    """The error is None if only the rows can tell it."""
     inputs, means = design.inputs, design.means
-    balance = 1 / np.sqrt(1 + ridge)  # a huge ridge on one column must not hide the others
-    curvature = (design.covariance() + np.diag(ridge)) * np.outer(balance, balance)
-    values, vectors = scipy.linalg.eigh(curvature, check_finite=False, driver="evd")
+    balance = (1 + ridge) ** -0.5  # a huge ridge on one column must not hide the others
+    curvature = design.covariance()
+    curvature.flat[:: inputs + 1] += ridge
+    values, vectors, failure = lapack.dsyevd(curvature * balance * balance[:, None])
     vectors *= balance[:, None]
-    is_safe = values > _SAFE * values[-1]
-    if not is_safe.all() and not _are_constant(design, vectors[:, ~is_safe]):
-        return None
-    values, vectors = values[is_safe], vectors[:, is_safe]
+    if failure or values[0] <= _SAFE * values[-1]:
+        is_safe = values > _SAFE * values[-1]
+        if failure or not _are_constant(design, vectors[:, ~is_safe]):
+            return None
+        values, vectors = values[is_safe], vectors[:, is_safe]
 
     def solve(pull: Array) -> Array:
-        weights = vectors @ (vectors.T @ (pull[:-1] - np.outer(means, pull[-1])) / values[:, None])
-        return np.vstack([weights, pull[-1] * design.has_intercept - means @ weights])
+        weights = (vectors / values) @ (vectors.T @ (pull[:-1] - means[:, None] * pull[-1]))
+        return np.concatenate([weights, pull[-1:] * design.has_intercept - means @ weights])
 
     coefficients = solve(design.gram[: inputs + 1, inputs + 1 :])
-    # Residuals taken from the rows themselves win back the digits that squaring lost.
     lost = values[-1] / values[0] if len(values) else 1.0
-    for _ in range(0 if lost < 10 else 1 if lost < 1e4 else 2):
-        slope = gradient(coefficients.ravel())[1].reshape(coefficients.shape) * design.outputs / 2
-        slope[:-1] += ridge[:, None] * coefficients[:-1]
-        coefficients -= solve(slope)
-    return coefficients
+    error = _error_from_gram(design, coefficients)
+    # Where residuals are large, no method is more exact than the square of the condition.
+    if lost < (10 if error is None else 1e3):
+        return coefficients, error
+    # Residuals taken from the rows themselves win back the digits that squaring lost.
+    with full_gradient(design.architecture, _LOSS, design.data, design.n_jobs, 2) as gradient:
+        for _ in range(1 if lost < 1e4 else 2):
+            slope = gradient(coefficients.ravel())[1].reshape(coefficients.shape)
+            slope *= design.outputs / 2
+            slope[:-1] += ridge[:, None] * coefficients[:-1]
+            coefficients -= solve(slope)
+    return coefficients, error
+
+
+def _error_from_gram(design: Design, coefficients: Array) -> float | None:
+    """None if the residuals are so small that too many digits cancel."""
+    mixtures = np.concatenate([coefficients, -np.eye(design.outputs)])
+    with np.errstate(all="ignore"):
+        errors = np.vecdot(mixtures.T, mixtures.T @ design.gram)
+        sizes = design.gram.diagonal() @ (mixtures * mixtures)
+    if not (errors > _LEAST_ERROR * sizes + 1e-200).all():
+        return None
+    scales = design.data.targets.scales.tolist()
+    return sum(
+        error * scale * scale for error, scale in zip(errors.tolist(), scales, strict=True)
+    ) / len(scales)
 
 
 def _are_constant(design: Design, directions: Array) -> bool:

@@ -24,24 +24,22 @@ def solve(problem: Problem, recipe: Recipe, start: State, callback: Callback | N
     """As `training.train`, for a network without hidden layers; works in float64."""
     design, loss = Design(problem, recipe), problem.loss
     progress = lbfgs.Progress(problem, recipe, start, callback)
-    is_direct = loss.name == "squared_error" and recipe.solver == "auto"
-    if not is_direct:
-        _check_size(problem.data.targets.values)
-    calls = 2 if is_direct else 20
-    with full_gradient(design.architecture, loss, design.data, recipe.n_jobs, calls) as gradient:
+    if loss.name == "squared_error" and recipe.solver == "auto":
+        coefficients, error = least_squares(design)
+        progress.step(theta := design.theta(coefficients), error)
+        return progress.finish(theta, "gradient")
+    _check_size(problem.data.targets.values)
+    with full_gradient(design.architecture, loss, design.data, recipe.n_jobs, 20) as gradient:
         search = _Search(design, problem, recipe, gradient, progress)
-        coefficients = design.coefficients(start.theta)
-        reason = ""
-        if is_direct:
-            coefficients, reason = least_squares(design, gradient), "gradient"
-        elif recipe.solver == "auto":
+        coefficients, reason = design.coefficients(start.theta), ""
+        if recipe.solver == "auto":
             coefficients, reason = search.by_second_order(coefficients)
-        if not reason:
-            coefficients, reason = (search.sharpen if loss.has_corner else search.settle)(
-                coefficients
-            )
-        if is_direct or loss.has_corner or not search.steps:  # end the curve on the true loss
+        if not reason and loss.has_corner:
+            coefficients, reason = search.sharpen(coefficients)
             gradient.use(loss)
+        elif not reason:
+            coefficients, reason = search.settle(coefficients)
+        if loss.has_corner or not search.steps:  # end the curve on the true loss
             gradient(coefficients.ravel())
             if search.steps:
                 progress.amend(gradient.reported_loss())
@@ -88,7 +86,8 @@ class _Search:
         """The reason is "" if no such method suits the problem, or none got to the end."""
         design, loss = self.design, self.loss
         if loss.name == "log_loss" and newton.suits(design):
-            return newton.minimise(design, self._penalised, start, self.recipe.tol, self._note_step)
+            crew, tol = self.gradient.crew, self.recipe.tol
+            return newton.minimise(design, crew, self._penalised, start, tol, self._note_step)
         if not (loss.has_corner and interior.suits(design)):
             return start, ""
 
@@ -163,7 +162,7 @@ class _Search:
     def _typical_residual(self, coefficients: Array) -> float:
         """The median size of the residuals, or their mean if most are zero."""
         design = self.design
-        sizes = design.predict(coefficients, design.data.source, SCORE)
+        sizes = design.predictor(design.data.source, SCORE)(coefficients)
         sizes = np.abs(sizes - design.data.targets.values).mean(axis=1)
         median = np.quantile(sizes, 0.5, method="inverted_cdf", weights=design.weights)
         return float(median or np.average(sizes, weights=design.weights))

@@ -119,7 +119,7 @@ def _assembled(
     schema: Schema, centres: Array, scales: Array, groups: list[_Group], soft: bool
 ) -> tuple[Encoding, Array]:
     features = _features(len(centres), groups, soft) if groups or soft else None
-    codes = len(schema.texts)  # they pass unscaled
-    centres, scales = np.append(centres, np.zeros(codes)), np.append(scales, np.ones(codes))
+    if codes := len(schema.texts):  # they pass unscaled
+        centres, scales = np.append(centres, np.zeros(codes)), np.append(scales, np.ones(codes))
     feature_keys = np.concatenate([schema.numeric_keys, *(group.keys for group in groups)])
     return Encoding(centres, scales, True, features), feature_keys

@@ -82,6 +82,8 @@ def _with_flags(
     nonzero: Array | None = None,
 ) -> Summary:
     own = schema.numeric_keys
+    if not (tallies or np.count_nonzero(moments.missing)):
+        return Summary(own, moments, own[:0], np.zeros(0), float(total), nonzero)
     flags = [own + keys.IS_MISSING]
     flags += [
         keys.key(text.column, keys.CODES + np.arange(len(tally)))
