@@ -31,7 +31,7 @@ class FullGradient:
         self._measure = None
         self._gain = self._sweep.loss.gain
         if len(set(self._scales.tolist())) > 1:  # the user's units weigh the outputs otherwise
-            self._measure = Sweep(architecture, loss, data, crew, theta=self._sweep.theta)
+            self._measure = Sweep(architecture, loss, data, crew)
             self.use(loss)
 
     def use(self, loss: Loss) -> None:
@@ -40,14 +40,13 @@ class FullGradient:
         self._sweep.job.point("loss", record)
 
     def __call__(self, theta: Array) -> tuple[float, Array]:
-        self._sweep.load(theta)
-        value = self._sweep.measure() * self._gain
+        value = self._sweep.measure(theta) * self._gain
         return value, self._sweep.layout.unpad(self._gradient)
 
     def reported_loss(self) -> float:
         """The last call's loss in the user's units."""
-        mean_loss = self._measure.measure() if self._measure else self._sweep.mean_loss
-        return self._sweep.reported(mean_loss)
+        sweep, other = self._sweep, self._measure
+        return sweep.reported(other.measure(sweep.unload()) if other else sweep.mean_loss)
 
 
 @contextlib.contextmanager
@@ -67,5 +66,4 @@ def mean_loss(
     parts = count_threads(architecture, data.source, data.rows, data.rows / 3, n_jobs)
     with threads.Crew(parts, architecture.dtype) as crew:
         sweep = Sweep(architecture, loss, data, crew)
-        sweep.load(theta)
-        return sweep.reported(sweep.measure())
+        return sweep.reported(sweep.measure(theta))

@@ -1,6 +1,7 @@
 """Lay a network's parameters and a worker's scratch cells out in memory."""
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Needs(NamedTuple):
     learns: bool = False
     dropout: bool = False
     input_gradient: bool = False
+    strips: int = 0  # into which the first layer's units are cut, if at all
     padded: bool = True  # False: read the parameters in θ's own order, where they lie
 
 
@@ -62,11 +64,34 @@ class Layout:
                 architecture.shapes, [*architecture.activations, "identity"], strict=True
             )
         ]
+        self.strips = self._cut_strips()
+        self.stored_layers = self.strips + self.layers[bool(self.strips) :]
         self.parameter_size = self._pad_parameters() if needs.padded else self._find_parameters()
         self.transposes_size = self._place_transposes()
         # Dot products with W beat keeping Wᵀ up to date only for the smallest batches.
         self.keeps_transposes = needs.learns and needs.capacity > 4
         self.plan = self._place_cells()
+        if self.strips:
+            self.plan.point("strips", self.strips)
+            self.plan.strip_count = len(self.strips)
+        self.strip_plans = self._place_strips()
+
+    def _cut_strips(self) -> list[Layer]:
+        """Each is stored as a layer of its own, so that no two share a page of weights."""
+        if not self.needs.strips:
+            return []
+        first, count = self.layers[0], self.needs.strips
+        vectors = -(-first.units // self.lanes)
+        edges = [min(vectors * i // count * self.lanes, first.units) for i in range(count + 1)]
+        return [
+            Layer(
+                inputs=first.inputs,
+                units=last - start,
+                activation=first.activation,
+                first_unit=start,
+            )
+            for start, last in itertools.pairwise(edges)
+        ]
 
     def _find_parameters(self) -> int:
         start = 0
@@ -79,7 +104,7 @@ class Layout:
     def _pad_parameters(self) -> int:
         """Biases follow their weights. The head is stored transposed."""
         room = _Allocator(self.dtype)
-        *hidden, head = self.layers
+        *hidden, head = self.stored_layers
         for layer in hidden:
             layer.input_step, layer.unit_step = row_step(layer.units, self.dtype), 1
             layer.weights = room.take(round_up(layer.inputs + 1, self.lanes) * layer.input_step)
@@ -137,6 +162,24 @@ class Layout:
             zeros=aligned_zeros(max(self.architecture.sizes), self.dtype),
             ones=np.ones(batch_step, self.dtype),
         )
+
+    def _place_strips(self) -> list[Plan]:
+        """Plans of one layer. Each reads the rows for itself, and writes into the common output."""
+        plan, first = self.plan, self.layers[0]
+        plans: list[Plan] = []
+        room = _Allocator(self.dtype, plan.size)
+        for strip in self.strips:
+            strip.source = room.take(plan.capacity * first.source_step) if plans else first.source
+            strip.source_step, strip.output_step = first.source_step, first.output_step
+            strip.output = first.output + strip.first_unit
+            strip.deltas = first.deltas + strip.first_unit
+            own = Plan.from_buffer_copy(plan)
+            own.point("layers", [strip])
+            own.columns = room.take(plan.capacity * plan.columns_step)
+            own.picked = room.take(plan.capacity * 8 // self.dtype.itemsize)
+            plans.append(own)
+        plan.size = room.size
+        return plans
 
     def pad(self, theta: Array, out: Array | None = None) -> Array:
         """A vector ordered as θ, in this layout."""

@@ -11,6 +11,7 @@ from fastml.architecture import Architecture
 from fastml.checks import Array
 from fastml.kernels.activations import RELU
 from fastml.kernels.blocks import Block
+from fastml.kernels.records import Layer
 from fastml.kernels.row_tile import NARROWEST, WIDEST
 from fastml.kernels.skipping import SKIPS
 from fastml.layout import Layout, round_up, row_work
@@ -21,6 +22,7 @@ WORK_PER_PART = 4e5  # of one update; below it, threads would mostly wait for ea
 _TILE_ROWS = 48  # a multiple of every tile's height and every vector's width
 _BLOCK_BYTES = 1 << 17  # of gradient, so that it is still in the cache for the optimiser
 _LARGEST_WHOLE, _LEAST_HALVED = 512, 32  # batches
+_LEAST_STRIP_BYTES = 128  # of a row; each strip reads the whole batch for itself
 # Up to these sizes, two threads pass less between them in shards than in a whole batch.
 _HALVED_BYTES, _LEAST_HALVED_WORK = 1 << 20, 8e5
 
@@ -31,6 +33,7 @@ class Route(NamedTuple):
     capacity: int  # rows at once
     shards: int  # 0: the batch is taken whole
     half: int  # rows that are summed together
+    strips: int = 0  # of the first layer: one a part, or none
 
 
 def choose_route(
@@ -44,6 +47,12 @@ def choose_route(
     capacity = max(1, min((1 << 15 if is_small else 1 << 21) // row_bytes // _TILE_ROWS, 6))
     capacity *= _TILE_ROWS
     if learns and not source.is_sparse and batch <= _LARGEST_WHOLE:
+        inputs, units = architecture.shapes[0]
+        is_top_heavy = architecture.activations and 3 * inputs * units > 2 * parameters
+        if is_top_heavy and inputs >= batch and units * itemsize >= 2 * _LEAST_STRIP_BYTES:
+            return Route(
+                batch, 0, batch, parts * (1 < parts <= units * itemsize // _LEAST_STRIP_BYTES)
+            )
         may_halve = batch >= _LEAST_HALVED and parameters * itemsize <= _HALVED_BYTES
         if may_halve and 3 * work >= _LEAST_HALVED_WORK:
             half = round_up(batch, 8) // 2
@@ -81,15 +90,15 @@ def cut_blocks(
     size = _BLOCK_BYTES // layout.dtype.itemsize
     if parts > 1 and not route.shards:
         size = min(size, layout.parameter_size // (8 * parts))
-    blocks: list[Block] = []
-    for index, (layer, rate) in enumerate(zip(layout.layers, rates, strict=True)):
-        is_head = layer is layout.layers[-1]
+
+    def cut(layer: Layer, index: int) -> list[Block]:
+        is_head = index == len(rates) - 1
         rows, step = (layer.units, layer.unit_step) if is_head else (layer.inputs, layer.input_step)
         height = max(1, size // step // _TILE_ROWS) * _TILE_ROWS
-        if may_flip := index == 0 and _may_flip(layout, route):
+        if may_flip := index == 0 and _may_flip(layout, layer, route):
             pieces = -(-rows // (WIDEST * layout.lanes))
             height = round_up(-(-rows // pieces), layout.lanes)
-        blocks += [
+        return [
             Block(
                 layer=layer,
                 is_head=is_head,
@@ -99,28 +108,37 @@ def cut_blocks(
                 step=step,
                 start=layer.weights + first * step,
                 biases=layer.units * (moves_biases and first + height >= rows),
-                rate=rate,
+                rate=rates[index],
                 is_sparse=index == 0 and layout.needs.sparse,
                 may_flip=may_flip,
                 is_transposed=layout.keeps_transposes and index > 0 and not is_head,
             )
             for first in range(0, rows, height)
         ]
-    sizes = [block.rows * block.step + block.biases for block in blocks]
+
+    common = list(enumerate(layout.layers))[bool(layout.strips) :]
+    shares = _shared_out([block for index, layer in common for block in cut(layer, index)], parts)
+    for share, strip in zip(shares, layout.strips, strict=False):
+        share += cut(strip, 0)  # last, as the next pass begins with it
+    blocks = list(itertools.chain(*shares))
     # A flipped product writes whole vectors of rows.
-    room = max(sizes) + blocks[0].may_flip * layout.lanes * blocks[0].step
-    return Blocks(blocks, _part_starts(sizes, parts), room)
+    room = max(_size(block) + block.may_flip * layout.lanes * block.step for block in blocks)
+    return Blocks(blocks, np.cumsum([0, *map(len, shares)], dtype=np.int64), room)
 
 
-def _may_flip(layout: Layout, route: Route) -> bool:
-    first = layout.layers[0]
+def _may_flip(layout: Layout, first: Layer, route: Route) -> bool:
     is_large = min(route.half, first.units) >= 48 and first.inputs >= NARROWEST * layout.lanes
     return SKIPS and is_large and first.activation == RELU and not layout.needs.sparse
 
 
-def _part_starts(sizes: list[int], parts: int) -> Array:
+def _size(block: Block) -> int:
+    return block.rows * block.step + block.biases
+
+
+def _shared_out(blocks: list[Block], parts: int) -> list[list[Block]]:
     """Each block goes to the part in which its middle falls."""
-    ends = list(itertools.accumulate(sizes))
-    middles = [2 * end - size for end, size in zip(ends, sizes, strict=True)]
-    owners = [middle * parts // (2 * ends[-1]) for middle in middles]
-    return np.searchsorted(owners, range(parts + 1)).astype(np.int64)
+    ends = list(itertools.accumulate(map(_size, blocks)))
+    shares: list[list[Block]] = [[] for _ in range(parts)]
+    for block, end in zip(blocks, ends, strict=True):
+        shares[(2 * end - _size(block)) * parts // (2 * ends[-1])].append(block)
+    return shares

@@ -69,7 +69,6 @@ class Sweep:
         crew: threads.Crew,
         batch_size: int | None = None,
         learning: Learning | None = None,
-        theta: Array | None = None,
     ) -> None:
         source, dtype = data.source, architecture.dtype
         if source.inputs != architecture.sizes[0] or len(data.targets.values) != source.rows:
@@ -86,12 +85,13 @@ class Sweep:
                 source.is_sparse,
                 learns=learning is not None,
                 dropout=dropout > 0,
+                strips=route.strips,
             ),
         )
         cells = self.layout.plan.size * (crew.parts if route.shards else 1)
         size = cells + self.layout.parameter_size * (5 + route.shards if learning else 1)
         checks.memory(size * dtype.itemsize, f"A network of sizes {architecture.sizes}")
-        self.theta = aligned_zeros(self.layout.parameter_size, dtype) if theta is None else theta
+        self.theta = aligned_zeros(self.layout.parameter_size, dtype)
         smoothing = learning.label_smoothing if learning else 0.0
         self.loss, self._loss_unit = loss.record(dtype, data.targets.scales, smoothing)
         unit_weight = (learning and learning.unit_weight) or data.mean_weight
@@ -118,13 +118,16 @@ class Sweep:
             self._trials = Trials(crew.team, round_up(int(_TRIAL_WORK / work), batch))
 
     def _workers(self, count: int, dropout: float) -> list[Worker]:
-        plan, source, dtype = self.layout.plan, self.data.source, self._dtype
+        layout, source, dtype = self.layout, self.data.source, self._dtype
         table, expansion = source.table(), source.expansion(dtype)
-        workers, transposes = [], self.layout.keeps_transposes * self.layout.transposes_size
+        workers = []
         for _ in range(count):
-            cells = aligned_zeros(plan.size, dtype)
-            cells[plan.row_weights : plan.row_weights + plan.capacity] = 1
-            workers.append(
+            cells = aligned_zeros(layout.plan.size, dtype)
+            cells[layout.plan.row_weights :][: layout.plan.capacity] = 1
+            transposes = None
+            if layout.keeps_transposes and layout.transposes_size:
+                transposes = aligned_zeros(layout.transposes_size, dtype)
+            workers += [
                 Worker(
                     plan=plan,
                     theta=self.theta,
@@ -132,10 +135,11 @@ class Sweep:
                     expansion=expansion,
                     cells=cells,
                     picked=cells[plan.picked :],
-                    transposes=aligned_zeros(transposes, dtype) if transposes else None,
+                    transposes=transposes,
                     dropout=dropout,
                 )
-            )
+                for plan in (layout.plan, *layout.strip_plans)
+            ]
         return workers
 
     def _add_learning(self, learning: Learning, route: Route) -> None:
@@ -153,6 +157,10 @@ class Sweep:
         """Take parameters in θ's own order."""
         self.layout.pad(theta, out=self.theta)
         prepare[self._dtype](self.job)
+
+    def unload(self) -> Array:
+        """The parameters in θ's own order."""
+        return self.layout.unpad(self.theta)
 
     def rewind(self) -> None:
         job = self.job
@@ -179,8 +187,10 @@ class Sweep:
         """In the user's units."""
         return mean_loss * self._loss_unit
 
-    def measure(self) -> float:
-        """One whole pass; returns its `mean_loss`."""
+    def measure(self, theta: Array | None = None) -> float:
+        """One whole pass, with these parameters if given; returns its `mean_loss`."""
+        if theta is not None:
+            self.load(theta)
         self.rewind()
         self.run(self.order.count)
         return self.mean_loss

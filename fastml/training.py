@@ -194,18 +194,15 @@ class _Fit:
         return moments
 
     def _prepare_validation(self) -> None:
-        problem, state, sweep = self.problem, self.state, self.sweep
-        self.judge, self.best, self.best_loss = None, None, math.inf
+        problem, state = self.problem, self.state
+        self.judge, self.best_loss = None, math.inf
         state.unfinished_leads = False
         if problem.validation is None:
             state.best_theta, state.best_epoch = None, 0
             return
-        self.judge = Sweep(
-            problem.architecture, problem.loss, problem.validation, self.crew, theta=sweep.theta
-        )
+        self.judge = Sweep(problem.architecture, problem.loss, problem.validation, self.crew)
         if state.best_theta is not None:  # measured anew: the rows may be others by now
-            sweep.load(state.best_theta)
-            self.best, self.best_loss = sweep.theta.copy(), self.judge.measure()
+            self.best_loss = self.judge.measure(state.best_theta)
 
     def run(self, callback: Callback | None) -> State:
         state, sweep = self.state, self.sweep
@@ -248,34 +245,27 @@ class _Fit:
         end = min(rows, job.position + (self.last_update - optimiser.updates) * batch)
         while self.recorder and job.position < end:
             sweep.run(end, min(end, job.position + self.recorder.due_in(optimiser.updates) * batch))
-            self.recorder.offer(optimiser.updates, self._theta)
+            self.recorder.offer(optimiser.updates, sweep.unload)
         sweep.run(end)
         self.state.unfinished = (
             () if end == rows else (rows, batch, end, job.loss_sum, job.weight_sum)
         )
-
-    def _theta(self) -> Array:
-        return self.sweep.layout.unpad(self.sweep.theta)
 
     def _review(self, callback: Callback | None) -> str:
         """After an epoch: validate, and return the reason to stop if there is one."""
         state, recipe, epoch = self.state, self.recipe, len(self.state.losses)
         validation_loss = None
         if self.judge:
-            mean_loss = self.judge.measure()
+            mean_loss = self.judge.measure(theta := self.sweep.unload())
             validation_loss = self.judge.reported(mean_loss)
             state.validation_losses.append(validation_loss)
             if mean_loss < self.best_loss and state.unfinished:
                 state.unfinished_leads = True
             elif mean_loss < self.best_loss:
-                self.best, self.best_loss, state.best_epoch = (
-                    self.sweep.theta.copy(),
-                    mean_loss,
-                    epoch,
-                )
+                state.best_theta, self.best_loss, state.best_epoch = theta, mean_loss, epoch
         updates = self.optimiser.updates
         if callback and callback(
-            Epoch(epoch, updates, state.losses[-1], validation_loss, self._theta())
+            Epoch(epoch, updates, state.losses[-1], validation_loss, self.sweep.unload())
         ):
             return "callback"
         # A stochastic gradient says little until the epoch has seen every row.
@@ -288,7 +278,7 @@ class _Fit:
 
     def _unload(self) -> None:
         state, unpad = self.state, self.sweep.layout.unpad
-        state.theta, state.updates = self._theta(), self.optimiser.updates
+        state.theta, state.updates = self.sweep.unload(), self.optimiser.updates
         if not np.isfinite(state.theta).all():
             raise self._diverged("the weights overflowed")
         state.optimiser, state.first_moments, state.second_moments = self.optimiser.kind, None, None
@@ -296,18 +286,14 @@ class _Fit:
             if not np.isfinite(moments).all():  # Adam would stand still, without a word
                 raise self._diverged(f"the gradient's square overflowed {moments.dtype}")
             setattr(state, name, unpad(moments))
-        if self.best is not None:
-            state.best_theta = unpad(self.best)
         state.path = self.recorder.finish(state.updates, state.theta) if self.recorder else None
 
     def _check_divergence(self, peak: float) -> None:
         """A few rows raised a doubt; all rows decide."""
         problem = self.problem
         judge = Sweep(problem.architecture, problem.loss, problem.data, self.crew)
-        losses = []
-        for theta in (self.state.theta, self.start.theta, np.zeros_like(self.state.theta)):
-            judge.load(theta)
-            losses.append(judge.measure())
+        thetas = (self.state.theta, self.start.theta, np.zeros_like(self.state.theta))
+        losses = [judge.measure(theta) for theta in thetas]
         final, bar = losses[0], max(losses[1:])
         if not (final <= _FINAL_LIMIT * bar and peak <= _PEAK_LIMIT * bar):
             first, worst = judge.reported(losses[1]), judge.reported(max(final, peak))

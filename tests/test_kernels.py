@@ -176,7 +176,7 @@ def test_a_wide_relu_layer_in_halves_and_in_shards(monkeypatch, batch, n_jobs):
     """Its gradient is taken transposed, and a shard's later chunks add theirs."""
     monkeypatch.setattr(routes, "MAX_SHARDS", 2)
     recipe = {"batch_size": batch, "n_jobs": n_jobs}
-    check_training(Case((131, 70, 2), 2 * batch + 9, "relu", dtype="float64", settings=recipe))
+    check_training(Case((90, 70, 2), 2 * batch + 9, "relu", dtype="float64", settings=recipe))
 
 
 @pytest.mark.parametrize("rows", [700, 1025])

@@ -50,6 +50,8 @@ def on_each_count(solver, problem, case):
         ((201, 130, 129, 50), 333, "scaled"),
         ((601, 430, 129, 5), 70, "dense"),
         ((70, 65, 64, 3), 1, "dense"),
+        ((210, 109, 9, 3), 1, "scaled"),
+        ((210, 229, 9, 3), 45, "expanded"),
         ((9, 21, 11, 3), 2500, "dense"),
         ((30, 21, 3), 2500, "sparse"),
         ((30, 3), 2500, "sparse"),
@@ -65,9 +67,10 @@ def test_training_gives_the_same_bits(teams, dtype, sizes, batch, source_kind):
 
 @dtypes
 @pytest.mark.parametrize(("batch", "rows"), [(100, 210), (100, 290), (1200, 1300)])
-def test_skipping_zeros_gives_the_same_bits(teams, dtype, batch, rows):
+@pytest.mark.parametrize("sizes", [(131, 70, 60, 2), (131, 101, 2)])
+def test_skipping_zeros_gives_the_same_bits(teams, dtype, sizes, batch, rows):
     """The last batch ends in its first half, in its second, or before the last shard."""
-    case = Case((131, 70, 60, 2), rows, "relu", dtype=dtype, settings={"batch_size": batch})
+    case = Case(sizes, rows, "relu", dtype=dtype, settings={"batch_size": batch})
     assert_same_bits(on_each_count(training.train, case.problem(), case))
     assert teams[:2] == [1, 2]
 

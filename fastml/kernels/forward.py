@@ -38,7 +38,7 @@ def load_inputs(worker: Worker, first: int, count: int) -> int:
 
 
 @inline
-def _multiply_hidden(worker: Worker, layer: Layer, first: int, count: int, end: int) -> None:
+def multiply_hidden(worker: Worker, layer: Layer, first: int, count: int, end: int) -> None:
     source = rows_at(worker, layer.source, layer.source_step, first)
     multiply_skipping(
         rows_at(worker, layer.output, layer.output_step, first),
@@ -78,7 +78,7 @@ def forward(worker: Worker, first: int, count: int, given: int, noise: tuple[int
         layer = plan.layers[index]
         fused = layer.activation == RELU and not layer.slopes and not given
         if not given:
-            _multiply_hidden(worker, layer, first, count, RECTIFY if fused else PLAIN)
+            multiply_hidden(worker, layer, first, count, RECTIFY if fused else PLAIN)
         given = 0
         if fused:
             continue

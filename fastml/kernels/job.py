@@ -7,7 +7,8 @@ A batch takes one of two routes:
 - In shards. The batch is cut into chunks that fit the cache. Chunk c adds its gradient to
   shard c mod `shards`, and the shards are summed in a fixed order.
 
-A whole batch that is summed in halves gives the same bits as two shards of one chunk each.
+A whole batch that is summed in halves gives the same bits as two shards of one chunk each. Its
+first layer may be cut into strips of units, whose weights then never leave their thread.
 """
 
 from fastml.kernels.blocks import Block
@@ -26,7 +27,7 @@ class Job(Struct):
     """Without an optimiser it only measures the loss."""
 
     team: Team
-    workers: list[Worker]  # one a part; a whole batch uses the first only
+    workers: list[Worker]  # one a part; for a whole batch just one, and then one a strip
     order: Order
     targets: Targets
     loss: Loss

@@ -2,7 +2,8 @@
 
 from fastml.kernels.compiler import inline, kernel
 from fastml.kernels.memory import Floats
-from fastml.kernels.records import Plan
+from fastml.kernels.product import Matrix
+from fastml.kernels.records import Layer, Plan
 from fastml.kernels.vectors import lanes, load, store
 
 
@@ -17,18 +18,25 @@ def _copy(out: Floats, out_step: int, source: Floats, step: int, count: int) -> 
 
 
 @inline
+def _copy_layer(layer: Layer, padded: Floats, plain: Matrix, to_padded: int) -> None:
+    for row in range(layer.inputs + 1):
+        is_bias, own = row == layer.inputs, plain.data + (row * plain.step + layer.first_unit)
+        line = padded + (layer.biases if is_bias else layer.weights + row * layer.input_step)
+        step = 1 if is_bias else layer.unit_step
+        if to_padded:
+            _copy(line, step, own, 1, layer.units)
+        else:
+            _copy(own, 1, line, step, layer.units)
+
+
+@inline
 def copy_parameters(plan: Plan, padded: Floats, plain: Floats, to_padded: int) -> None:
     for index in range(plan.depth):
-        layer = plan.layers[index]
-        for row in range(layer.inputs + 1):
-            is_bias = row == layer.inputs
-            line = padded + (layer.biases if is_bias else layer.weights + row * layer.input_step)
-            step = 1 if is_bias else layer.unit_step
-            if to_padded:
-                _copy(line, step, plain, 1, layer.units)
-            else:
-                _copy(plain, 1, line, step, layer.units)
-            plain += layer.units
+        layer, strips = plan.layers[index], 0 if index else plan.strip_count
+        for strip in range(max(strips, 1)):
+            stored = plan.strips[strip] if strips else layer
+            _copy_layer(stored, padded, Matrix(plain, layer.units), to_padded)
+        plain += (layer.inputs + 1) * layer.units
 
 
 @kernel

@@ -3,7 +3,7 @@
 from fastml.kernels.backward import backward
 from fastml.kernels.blocks import block_gradient, refresh_transposed
 from fastml.kernels.compiler import inline, routine
-from fastml.kernels.forward import forward, load_inputs, rows_at
+from fastml.kernels.forward import forward, load_inputs, multiply_hidden, rows_at
 from fastml.kernels.job import LOSS, WEIGHT, Job
 from fastml.kernels.losses import Outputs, add_up, apply_loss, gather_targets
 from fastml.kernels.memory import prefetch
@@ -11,6 +11,7 @@ from fastml.kernels.randomness import draw, pick_rows
 from fastml.kernels.records import Worker
 from fastml.kernels.sparse import sparse_gradient
 from fastml.kernels.team import SLOT
+from fastml.kernels.tile import PLAIN
 from fastml.kernels.vectors import lanes, line_length
 
 _MOST_FETCHED = 1 << 16  # parameters; more would push each other out of the core's cache
@@ -30,14 +31,15 @@ def _pass_rows(job: Job, worker: Worker, position: int, first: int, count: int) 
     )
     pick_rows(job.order, position + first, count, worker.picked + first)
     gather_targets(job.targets, head.units, worker.picked + first, count, outputs)
-    load_inputs(worker, first, count)
+    if not plan.strip_count:
+        load_inputs(worker, first, count)
     if job.targets.are_inputs:
         inputs = rows_at(worker, plan.layers[0].source, plan.layers[0].source_step, first)
         for unit in range(head.units):
             for i in range(count):
                 outputs.targets[unit * outputs.step + i] = inputs.data[i * inputs.step + unit]
     key = draw(job.dropout_key, optimiser.updates) if optimiser else 0
-    forward(worker, first, count, 0, (key, position - job.batch_start))
+    forward(worker, first, count, plan.strip_count, (key, position - job.batch_start))
     apply_loss(job.loss, outputs, count, job.batch_rows)
     if optimiser:
         backward(worker, first, count, 1)
@@ -48,6 +50,16 @@ def tally(job: Job, worker: Worker, first: int, count: int, slot: int) -> None:
     sums, rows = job.tallies + slot * SLOT, worker.cells + first
     sums[LOSS] += add_up(rows + worker.plan.row_losses, count)
     sums[WEIGHT] += add_up(rows + worker.plan.row_weights, count)
+
+
+@routine
+def pass_strips(job: Job, part: int) -> None:
+    """The first layer's pre-activations for the whole batch, in the part's own units."""
+    for strip in range(part, job.team.parts, job.team.active):
+        worker, rows = job.workers[1 + strip], job.batch_rows
+        pick_rows(job.order, job.batch_start, rows, worker.picked)
+        load_inputs(worker, 0, rows)
+        multiply_hidden(worker, worker.plan.layers[0], 0, rows, PLAIN)
 
 
 @routine

@@ -16,6 +16,7 @@ class Layer(Struct):
     inputs: int
     units: int
     activation: int
+    first_unit: int = 0  # of a strip, among the units of its layer
     # W[i, u] is at weights + i * input_step + u * unit_step.
     weights: int = 0
     input_step: int = 0
@@ -49,6 +50,9 @@ class Plan(Struct):
     picked: int  # row numbers, as 64-bit integers
     zeros: Floats  # as many as the widest layer has
     ones: Floats  # `capacity` of them
+    # If there are any, the first layer's parameters are stored in these, some units in each.
+    strips: list[Layer] = None  # type: ignore[assignment]
+    strip_count: int = 0
 
 
 @struct

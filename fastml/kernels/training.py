@@ -4,7 +4,7 @@ from fastml.kernels.blocks import refresh_transposed
 from fastml.kernels.compiler import inline, kernel, task_address
 from fastml.kernels.job import LOSS, STEEPEST, WEIGHT, Job
 from fastml.kernels.optimisers import begin_update
-from fastml.kernels.passes import pass_shards, pass_whole, tally
+from fastml.kernels.passes import pass_shards, pass_strips, pass_whole, tally
 from fastml.kernels.team import SLOT, share
 from fastml.kernels.updates import update_from_shards, update_whole
 
@@ -33,6 +33,8 @@ def advance(job: Job, rows: int, end: int) -> None:
             job.last = min(batch_stop, job.first + (rows // capacity + job.shards) * capacity)
             share(job.team, task_address(pass_shards, job), job)
         else:
+            if job.workers[0].plan.strip_count:
+                share(job.team, task_address(pass_strips, job), job)
             share(job.team, task_address(pass_whole, job), job)
             for first in range(0, job.batch_rows, job.half):
                 count = min(job.half, job.batch_rows - first)

@@ -96,9 +96,9 @@ def _direction(curvature: _Curvature, slope: Array, pairs: list[tuple[Array, Arr
 
     Both are divided by the root of their product.
     """
-    amounts = []
+    amounts: list[float] = []
     for step, change in reversed(pairs):
-        amounts.append(np.vdot(step, slope))
+        amounts.append(float(np.vdot(step, slope)))
         slope = slope - amounts[-1] * change
     direction = curvature.solve(slope)
     for step, change in pairs:
