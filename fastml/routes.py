@@ -73,7 +73,7 @@ def count_threads(
     most = int((work * batch + 64 * architecture.parameter_count) / WORK_PER_PART)
     if most > 1:
         most = min(most, choose_route(architecture, source, batch, learns=True).shards or most)
-    return threads.thread_count(n_jobs, work * rows, most)
+    return threads.thread_count(n_jobs, work * rows / 2, most)  # a team is dearer than lone threads
 
 
 class Blocks(NamedTuple):

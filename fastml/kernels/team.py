@@ -19,7 +19,7 @@ SLOT = 16  # words between counters, so that no two share a pair of cache lines
 _ANNOUNCED, _TASK, _JOB, DISMISSED = range(4)
 _FINISHED, _CLAIMS = SLOT, 2 * SLOT
 
-_SPINS, _YIELDS, _NAP_MICROSECONDS = 200, 2000, 100
+_SPINS, _YIELDS, _NAP_MICROSECONDS = 200, 5000, 100
 
 
 @struct
