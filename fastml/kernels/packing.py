@@ -1,13 +1,13 @@
 """Copy parameters between θ's own order and a plan's padded layout."""
 
-from fastml.kernels.compiler import inline, kernel
+from fastml.kernels.compiler import inline, kernel, routine
 from fastml.kernels.memory import Floats
 from fastml.kernels.product import Matrix
 from fastml.kernels.records import Layer, Plan
 from fastml.kernels.vectors import lanes, load, store
 
 
-@inline
+@routine
 def _copy(out: Floats, out_step: int, source: Floats, step: int, count: int) -> None:
     if out_step == 1 and step == 1:
         for i in range(0, count, lanes(out)):

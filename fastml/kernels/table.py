@@ -39,7 +39,7 @@ from fastml.kernels.vectors import (
 # The dtypes that a table may hold; a table's `kind` is a position in this list.
 KINDS = [np.dtype(code) for code in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8")]
 _FLOAT32, _FLOAT64 = 0, 1
-_LINES_AHEAD = 48
+_LINES_AHEAD = 64
 
 
 @struct
@@ -114,26 +114,19 @@ def _copy_vector(out: Floats, row: Any, column: int, count: int, reading: Any) -
 
 
 @inline
-def _copy_rows(table: Table, like: Any, picked: Ints, count: int, out: Matrix) -> Vector:
+def _copy_rows(table: Table, like: Any, picked: Ints, count: int, ahead: int, out: Matrix) -> Vector:
     data, step, columns = table.data, table.row_step, table.columns
     reading = (table.centres, table.scales, splat(out.data, table.fill))
-    size, whole = columns * table.column_step, columns - columns % lanes(out.data)
-    ahead = _LINES_AHEAD * CACHE_LINE // (size + CACHE_LINE) + 1
-    check = splat(out.data, 0.0)
-    # The CPU foresees rows that come in order.
-    last = 0 if picked[count - 1] - picked[0] == count - 1 else count
-    for i in range(-ahead if last else 0, count):
-        if i + ahead < last:
-            coming = data + picked[i + ahead] * step
-            for offset in range(0, size, CACHE_LINE):
-                prefetch(coming + offset)
-            prefetch(coming + (size - 1))
-        if i >= 0:
-            row, target = view_as(data + picked[i] * step, like), out.data + i * out.step
-            for column in range(0, whole, lanes(target)):
-                check += _copy_vector(target, row, column, lanes(target), reading)
-            if whole < columns:
-                check += _copy_vector(target, row, whole, columns - whole, reading)
+    whole, check = (columns - 1) // lanes(out.data) * lanes(out.data), splat(out.data, 0.0)
+    for i in range(count):
+        row, target = view_as(data + picked[i] * step, like), out.data + i * out.step
+        coming = view_as(data + picked[min(i + ahead, count - 1)] * step, like)
+        for column in range(0, whole, lanes(target)):
+            prefetch(coming + column)
+            check += _copy_vector(target, row, column, lanes(target), reading)
+        prefetch(coming + whole)
+        prefetch(coming + (columns - 1))
+        check += _copy_vector(target, row, whole, columns - whole, reading)
     return check
 
 
@@ -157,12 +150,18 @@ def _convert_rows(table: Table, picked: Ints, count: int, out: Matrix) -> int:
 @routine
 def read_rows(table: Table, picked: Ints, count: int, out: Matrix) -> int:
     """Copy dense rows into `out`. Returns whether all that it wrote is finite."""
-    if table.kind == _FLOAT32 and table.column_step == 4:
-        check = _copy_rows(table, np.float32, picked, count, out)
-    elif table.kind == _FLOAT64 and table.column_step == 8:
-        check = _copy_rows(table, np.float64, picked, count, out)
-    else:
+    if table.kind > _FLOAT64 or table.column_step != 4 << table.kind:
         return _convert_rows(table, picked, count, out)
+    size = table.columns * table.column_step
+    ahead = _LINES_AHEAD * CACHE_LINE // (size + CACHE_LINE) + 1
+    if picked[count - 1] - picked[0] != count - 1:  # the CPU foresees rows that come in order
+        for i in range(min(ahead, count)):
+            for offset in range(0, size + CACHE_LINE - 1, CACHE_LINE):
+                prefetch(table.data + (picked[i] * table.row_step + min(offset, size - 1)))
+    if table.kind == _FLOAT32:
+        check = _copy_rows(table, np.float32, picked, count, ahead, out)
+    else:
+        check = _copy_rows(table, np.float64, picked, count, ahead, out)
     return int(total(check) == 0.0)
 
 

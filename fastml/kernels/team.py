@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fastml.kernels.compiler import inline, kernel, run_task
+from fastml.kernels.compiler import inline, kernel, routine, run_task
 from fastml.kernels.memory import Ints, Struct, struct
 from fastml.kernels.primitives import I32, I64, Site, Value, call, primitive
 from fastml.kernels.target import IS_X86
@@ -92,21 +92,26 @@ def _take_parts(team: Team, number: int, own_part: int) -> None:
             _increment(board + _FINISHED)
 
 
-@inline
-def share(team: Team, task: int, job: Any) -> None:
-    """Run `task(job, part)` for every active part, and return when all are done."""
-    if team.active == 1:
-        run_task(task, _address_of(job), 0)
-        return
+@routine
+def _lead(team: Team, task: int, job: int) -> None:
     board = team.board
     number = board[_ANNOUNCED] + 1
-    board[_TASK], board[_JOB] = task, _address_of(job)
+    board[_TASK], board[_JOB] = task, job
     _publish(board + _ANNOUNCED, number)
     _take_parts(team, number, 0)
     attempt = 0
     while _observe(board + _FINISHED) < number * team.parts:
         _wait(attempt)
         attempt += 1
+
+
+@inline
+def share(team: Team, task: int, job: Any) -> None:
+    """Run `task(job, part)` for every active part, and return when all are done."""
+    if team.active == 1:
+        run_task(task, _address_of(job), 0)
+    else:
+        _lead(team, task, _address_of(job))
 
 
 @kernel
