@@ -8,7 +8,6 @@ from fastml.kernels.tile import PANEL_VECTORS, PLAIN, ROW_VECTORS, Panel, multip
 from fastml.kernels.vectors import lanes
 
 _DEPTH_BLOCK = 256  # rows of a right-hand panel that fit the first-level cache
-_NEAR_VECTORS = 4096  # a larger right operand has probably left the core's own caches
 
 
 class Matrix(NamedTuple):
@@ -43,9 +42,8 @@ def multiply(out: Matrix, left: Strided, right: Matrix, shape: Shape, ends: Ends
     """out = end(start + left · right). Columns are read and written in whole vectors."""
     width = lanes(out.data)
     remaining = (shape.columns + width - 1) // width
-    column, is_large = 0, shape.depth * remaining > _NEAR_VECTORS
     # A transposed left operand takes a cache line of its own for each step of the depth.
-    block = _DEPTH_BLOCK if left.column_step == 1 else _DEPTH_BLOCK // 2
+    column, block = 0, _DEPTH_BLOCK if left.column_step == 1 else _DEPTH_BLOCK // 2
     while remaining > 0:
         # Never leave a single vector for last: a narrow tile is slow.
         vectors = min(remaining, PANEL_VECTORS)
@@ -59,7 +57,6 @@ def multiply(out: Matrix, left: Strided, right: Matrix, shape: Shape, ends: Ends
             depth = shape.depth - k
             if 2 * depth > 3 * block and shape.rows > 8:
                 depth = block
-            is_last = k + depth == shape.depth
             panel = Panel(
                 out.data + column,
                 out.step,
@@ -71,11 +68,8 @@ def multiply(out: Matrix, left: Strided, right: Matrix, shape: Shape, ends: Ends
                 start,
                 start_step,
                 ends.factor + column,
-                ends.end if is_last else PLAIN,
+                ends.end if k + depth == shape.depth else PLAIN,
                 depth,
-                right.data
-                + (column + vectors * width if is_last else (k + depth) * right.step + column),
-                depth // shape.rows + 1 if is_large else 0,
             )
             multiply_panel(panel, shape.rows, vectors)
             start, start_step = out.data + column, out.step

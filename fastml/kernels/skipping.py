@@ -51,15 +51,23 @@ def _count_bits(site: Site, bits: Value) -> Value:
 def _mark_columns(site: Site, masks: Value, first: Value, step: Value, depth: Value) -> None:
     """The masks of a vector of neighbouring columns, whose `depth` lines are `step` apart."""
     builder, kind = site.builder, site.llvm_type(vector_of(site.types[1]))
-    words = ir.VectorType(I64, kind.count)
-    found = cgutils.alloca_once_value(builder, words(None))
-    with cgutils.for_range(builder, depth) as loop:
-        k = builder.sub(builder.sub(depth, I64(1)), loop.index)
-        line = emit_load(builder, builder.gep(first, [builder.mul(k, step)]), kind)
-        minus_ones = builder.sext(builder.fcmp_unordered("!=", line, kind(None)), words)
-        bits = builder.load(found)
-        builder.store(builder.sub(builder.add(bits, bits), minus_ones), found)
-    emit_store(builder, masks, builder.load(found))
+    size = site.types[1].dtype.bitwidth  # words as wide as the numbers need no widening in the loop
+    words, longs = ir.VectorType(ir.IntType(size), kind.count), ir.VectorType(I64, kind.count)
+    whole = longs(None)
+    for start in range(0, _DEPTH, size):
+        stop = builder.select(
+            builder.icmp_signed("<", depth, I64(start + size)), depth, I64(start + size)
+        )
+        found = cgutils.alloca_once_value(builder, words(None))
+        with cgutils.for_range(builder, stop, I64(start)) as loop:
+            k = builder.sub(builder.add(stop, I64(start - 1)), loop.index)
+            line = emit_load(builder, builder.gep(first, [builder.mul(k, step)]), kind)
+            minus_ones = builder.sext(builder.fcmp_unordered("!=", line, kind(None)), words)
+            bits = builder.load(found)
+            builder.store(builder.sub(builder.add(bits, bits), minus_ones), found)
+        part = builder.zext(builder.load(found), longs)
+        whole = builder.or_(whole, builder.shl(part, longs([start] * kind.count)))
+    emit_store(builder, masks, whole)
 
 
 @inline
@@ -122,8 +130,6 @@ def multiply_skipping(out: Matrix, left: Strided, right: Matrix, shape: Shape, e
                     ends.factor + (row * out.step + column),
                     ends.end if k + depth == shape.depth else PLAIN,
                     depth,
-                    right.data,
-                    0,
                 )
                 multiply_rows(task, rows, count, masks)
                 column += count * width

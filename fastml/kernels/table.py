@@ -114,7 +114,9 @@ def _copy_vector(out: Floats, row: Any, column: int, count: int, reading: Any) -
 
 
 @inline
-def _copy_rows(table: Table, like: Any, picked: Ints, count: int, ahead: int, out: Matrix) -> Vector:
+def _copy_rows(
+    table: Table, like: Any, picked: Ints, count: int, ahead: int, out: Matrix
+) -> Vector:
     data, step, columns = table.data, table.row_step, table.columns
     reading = (table.centres, table.scales, splat(out.data, table.fill))
     whole, check = (columns - 1) // lanes(out.data) * lanes(out.data), splat(out.data, 0.0)

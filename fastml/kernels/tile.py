@@ -13,9 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from fastml.kernels.memory import emit_prefetch
 from fastml.kernels.primitives import I64, Site, Value, primitive
-from fastml.kernels.target import CACHE_LINE, VECTOR_BITS, VECTOR_REGISTERS
+from fastml.kernels.target import VECTOR_REGISTERS
 from fastml.kernels.vectors import (
     emit_bound,
     emit_intrinsic,
@@ -52,8 +51,6 @@ class Panel(NamedTuple):
     factor: Any
     end: int
     depth: int
-    coming: Any  # the next panel's `right`
-    lines_a_row: int  # of it, to prefetch; 0: prefetch nothing
 
 
 class Tile:
@@ -87,17 +84,6 @@ class Tile:
                 emit_store(builder, address, self.finish(end, value, cell))
             builder.branch(done)
         builder.position_at_end(done)
-
-    def prefetch(self) -> None:
-        """This tile's share of the next panel, whose lines the CPU does not foresee."""
-        builder, panel = self.builder, self.panel
-        first = builder.mul(self.row, panel.lines_a_row)
-        last = builder.add(first, builder.mul(I64(len(self.rows)), panel.lines_a_row))
-        last = builder.select(builder.icmp_signed("<", last, panel.depth), last, panel.depth)
-        with cgutils.for_range_slice(builder, first, last, I64(1)) as (k, _):
-            line = builder.gep(panel.coming, [builder.mul(k, panel.right_step)])
-            for v in self.vectors[:: 8 * CACHE_LINE // VECTOR_BITS]:
-                emit_prefetch(builder, builder.gep(line, [I64(v * self.kind.count)]))
 
     def accumulate(self, starts: list[Value]) -> list[Value]:
         """The loop over the depth, which is at least 1."""
@@ -168,10 +154,7 @@ def _tile_function(module: Any, kind: Any, shape: tuple[int, int], fields: list[
     count = builder.udiv(builder.sub(rows, first), I64(shape[0]))
     with cgutils.for_range(builder, count) as loop:
         row = builder.add(first, builder.mul(loop.index, I64(shape[0])))
-        tile = Tile(builder, Panel(*panel), kind, shape, row)
-        if shape == (_HEIGHTS[PANEL_VECTORS], PANEL_VECTORS):
-            tile.prefetch()
-        tile.emit()
+        Tile(builder, Panel(*panel), kind, shape, row).emit()
     builder.ret(builder.add(first, builder.mul(count, I64(shape[0]))))
     return builder.function
 
