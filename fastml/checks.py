@@ -161,6 +161,8 @@ def sample_weight(values: Any, rows: int) -> Array | None:
 
 def narrowed(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
     """A finite array as contiguous `dtype`, refusing numbers that do not fit."""
+    if array.itemsize <= dtype.itemsize:
+        return np.ascontiguousarray(array, dtype)
     try:
         with np.errstate(over="raise"):
             return np.ascontiguousarray(array, dtype)

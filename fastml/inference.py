@@ -60,7 +60,9 @@ class Inference:
         if source.inputs != architecture.sizes[0]:
             raise ValueError(f"X has {source.inputs} features; {architecture.sizes[0]} are needed.")
         row_bytes = sum(architecture.sizes[source.is_sparse :]) * architecture.dtype.itemsize
-        usual = FEW_ROWS if not padded else 96 if 1 << 10 < row_bytes < 1 << 14 else 48
+        # A small network fills the first-level cache; a large one needs many rows for its weights.
+        many = 96 if 1 << 10 < row_bytes < 1 << 14 else max(1, (1 << 14) // row_bytes // 48) * 48
+        usual = min(many, 192) if padded else FEW_ROWS
         needs = Needs(capacity or usual, source.expanded_columns, source.is_sparse, padded=padded)
         return layout_for(architecture, needs)
 
@@ -112,7 +114,11 @@ class Inference:
         shape, result_dtype = _result_kind(predictor, link)
         cells = source.matrix.data if source.is_sparse else source.matrix
         work = row_work(self._architecture, source.entries_per_row)
-        block, kernel = round_up(int(_BLOCK_WORK / work) + 1, 96), prediction.predict[dtype]
+        size = min(_BLOCK_WORK, max(work * rows / 16, _BLOCK_WORK / 4))  # threads end together
+        block, kernel = (
+            round_up(int(size / work) + 1, layout.plan.capacity),
+            prediction.predict[dtype],
+        )
 
         def run() -> Array:
             if theta is not self._theta:

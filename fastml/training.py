@@ -118,7 +118,7 @@ def train(problem: Problem, recipe: Recipe, start: State, callback: Callback | N
     rows = min(recipe.epochs * data.rows, (recipe.max_updates or math.inf) * batch)
     parts = count_threads(architecture, data.source, batch, rows, recipe.n_jobs)
     with threads.Crew(parts, architecture.dtype) as crew:
-        return _Fit(problem, replace(recipe, batch_size=batch), start, crew).run(callback)
+        return _Fit(problem, recipe, start, crew).run(callback)
 
 
 def _optimiser_for(recipe: Recipe, updates: int, planned: int) -> optimisers.Optimiser:
@@ -150,13 +150,11 @@ class _Fit:
         self.state = state = replace(
             start, losses=list(start.losses), validation_losses=list(start.validation_losses)
         )
-        data = problem.data
+        data, self.batch = problem.data, min(recipe.batch_size, problem.data.rows)
         state.rows_seen += data.rows
         state.mean_weight += (data.mean_weight - state.mean_weight) * (data.rows / state.rows_seen)
 
-        planned = min(
-            recipe.epochs * -(-data.rows // recipe.batch_size), recipe.max_updates or 2**62
-        )
+        planned = min(recipe.epochs * -(-data.rows // self.batch), recipe.max_updates or 2**62)
         self.last_update = state.updates + planned
         self.optimiser = _optimiser_for(recipe, state.updates, planned)
         learning = Learning(
@@ -167,10 +165,8 @@ class _Fit:
             state.mean_weight,
             recipe.moves_biases,
         )
-        self.sweep = Sweep(
-            problem.architecture, problem.loss, data, crew, recipe.batch_size, learning
-        )
-        self.sweep.order.shuffled = recipe.shuffle and recipe.batch_size < data.rows
+        self.sweep = Sweep(problem.architecture, problem.loss, data, crew, self.batch, learning)
+        self.sweep.order.shuffled = recipe.shuffle and self.batch < data.rows
         self.sweep.job.dropout_key = epoch_key(state.seed, -1)
         self.moments = self._load_moments()
         self.recorder = (
@@ -228,18 +224,13 @@ class _Fit:
     def _resume(self) -> None:
         """Take up an epoch that `max_updates` cut short, if the batches are the same."""
         state, job = self.state, self.sweep.job
-        if state.unfinished[:2] == (self.problem.data.rows, self.recipe.batch_size):
+        if state.unfinished[:2] == (self.problem.data.rows, self.batch):
             position, job.loss_sum, job.weight_sum = state.unfinished[2:]
             job.position = min(max(0, int(position)), self.problem.data.rows - 1)
             del state.losses[-1:], state.validation_losses[-1:]
 
     def _run_epoch(self) -> None:
-        sweep, job, optimiser, batch = (
-            self.sweep,
-            self.sweep.job,
-            self.optimiser,
-            self.recipe.batch_size,
-        )
+        sweep, job, optimiser, batch = self.sweep, self.sweep.job, self.optimiser, self.batch
         rows = sweep.order.count
         sweep.order.key = epoch_key(self.state.seed, len(self.state.losses))
         end = min(rows, job.position + (self.last_update - optimiser.updates) * batch)

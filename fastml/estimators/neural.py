@@ -61,7 +61,7 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
         raise NotImplementedError
 
     def _learn_targets(
-        self, call: Call, rows: int, weights: Array | None, earlier: Any
+        self, call: Call, body: Body, rows: int, weights: Array | None, earlier: Any
     ) -> tuple[Coding, Targets]:
         """`earlier` is the coding of the fit that this one continues, or None."""
         raise NotImplementedError
@@ -150,7 +150,7 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
         table = Table(call.X)
         weights = checks.sample_weight(call.sample_weight, table.shape[0])
         known = earlier.coding if earlier else None
-        coding, targets = self._learn_targets(call, table.shape[0], weights, known)
+        coding, targets = self._learn_targets(call, body, table.shape[0], weights, known)
         if earlier:
             preprocessor, source = earlier.preprocessor.resume(table, weights, self.n_jobs)
         else:
@@ -185,7 +185,9 @@ class NetworkEstimator(recipes.TrainingParameters, TableEstimator[Model], Pictur
         recipe = _recipe(self._automatic(given, problem, state) | given, problem, keeps_best)
         with _reporting(recipe, call.callback, bool(self.verbose)) as callback:
             state = self._train(problem, recipe, state, callback)
-        return state if keeps_best else replace(state, best_theta=None, best_epoch=0)
+        if not keeps_best:
+            state.best_theta, state.best_epoch = None, 0
+        return state
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
         """Rows as `network_` sees them, with targets whose losses come out in the user's units."""
@@ -267,9 +269,9 @@ def _check_continues(earlier: Model, body: Body) -> None:
 def _recipe(settings: dict[str, Any], problem: Problem, stops_early: bool) -> Recipe:
     if "rate" in settings:
         settings["rates"] = (settings.pop("rate"),) * len(problem.architecture.shapes)
-    recipe = Recipe(**settings)
     if not stops_early:
-        return replace(recipe, patience=None)
+        return Recipe(**settings | {"patience": None})
+    recipe = Recipe(**settings)
     # A falling rate brings its gains late, so it is given longer.
     patience = max(10, recipe.epochs // 2) if recipe.schedule in recipes.DECAYING else 10
     return replace(recipe, patience=recipe.patience or patience)

@@ -1,7 +1,7 @@
 """Read y: classes become codes, and quantities are scaled."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -91,7 +91,7 @@ class Scaling:
             scales = np.where(distances > 0, 1.5 * distances, scales)  # 1.5: a normal's deviation
         # A constant target is its offset, give or take what rounding leaves.
         scales = np.where(scales > 1e-300, scales, np.maximum(np.abs(offsets) * 1e-9, 1e-100))
-        return replace(self, offsets=offsets, scales=scales, stream=found if is_stream else None)
+        return Scaling(offsets, scales, self.is_flat, found if is_stream else None)
 
     def _columns(self, name: str, y: Array) -> Array:
         matrix = y.reshape(len(y), -1)
@@ -104,7 +104,7 @@ class Scaling:
     def encode(self, name: str, y: Array, dtype: np.dtype[Any]) -> Array:
         """(rows, outputs) scaled values."""
         matrix = self._columns(name, y)
-        if self.offsets.any() or np.any(self.scales != 1):
+        if np.count_nonzero(self.offsets) or np.count_nonzero(self.scales != 1):
             with np.errstate(over="ignore"):
                 matrix = checks.finite(
                     f"{name}, once scaled,", (matrix - self.offsets) / self.scales

@@ -9,12 +9,12 @@ from sklearn.utils.metaestimators import available_if
 
 from fastml.checks import Array
 from fastml.estimators import targets
-from fastml.estimators.neural import Call, NetworkEstimator
+from fastml.estimators.neural import Body, Call, NetworkEstimator
 from fastml.estimators.targets import Labels, Scaling
 from fastml.inference import Link
 from fastml.kernels.prediction import BINARY, CHANCE, CLASS, EXPONENTIAL, SCORE, SOFTMAX
 from fastml.losses import REGRESSION_LOSSES, Loss, Targets
-from fastml.preprocessing import UNCENTRED
+from fastml.preprocessing import RAW, UNCENTRED
 
 _SCORES, _CLASS, _BINARY = Link(SCORE, flat=True), Link(CLASS, flat=True), Link(BINARY)
 _QUANTITIES = {
@@ -55,14 +55,18 @@ class Regression(RegressorMixin, NetworkEstimator):
         return Loss.checked(self.loss, self.huber_delta, self.quantile, REGRESSION_LOSSES)
 
     def _learn_targets(
-        self, call: Call, rows: int, weights: Array | None, earlier: Scaling | None
+        self, call: Call, body: Body, rows: int, weights: Array | None, earlier: Scaling | None
     ) -> tuple[Scaling, Targets]:
         y, is_count = self._read("y", call.y, rows), self.loss == "poisson"
         if earlier and is_count != (self.network_.loss == "poisson"):
             raise ValueError("loss cannot change to or from 'poisson' when training goes on.")
-        scaling, has_intercept = earlier or Scaling.identity(y), self._body().style != UNCENTRED
+        scaling, has_intercept = earlier or Scaling.identity(y), body.style != UNCENTRED
         # Under a logarithmic link the scale is itself an intercept.
-        if self._prepares and (not earlier or earlier.stream) and (has_intercept or not is_count):
+        if (
+            body.style != RAW
+            and (not earlier or earlier.stream)
+            and (has_intercept or not is_count)
+        ):
             scaling = scaling.learnt(
                 y,
                 weights,
@@ -70,7 +74,7 @@ class Regression(RegressorMixin, NetworkEstimator):
                 robust=self.loss not in ("squared_error", "poisson"),
                 is_stream=call.is_stream or earlier is not None,
             )
-        return scaling, Targets(scaling.encode("y", y, self._body().dtype), scaling.scales, weights)
+        return scaling, Targets(scaling.encode("y", y, body.dtype), scaling.scales, weights)
 
     def _targets(
         self, name: str, y: Any, rows: int, weights: Array | None, coding: Scaling
@@ -139,7 +143,7 @@ class Classification(ClassifierMixin, NetworkEstimator):
         return Loss.checked(self.loss, 1.0, 0.5, ("log_loss",))
 
     def _learn_targets(
-        self, call: Call, rows: int, weights: Array | None, earlier: Labels | None
+        self, call: Call, body: Body, rows: int, weights: Array | None, earlier: Labels | None
     ) -> tuple[Labels, Targets]:
         labels, codes = targets.learn_labels(call.y, rows, earlier, call.classes, multilabel=True)
         return labels, self._encoded(labels, codes, weights, call.is_stream)
