@@ -7,13 +7,15 @@ its default tolerance, which is looser; its time is that of the faster of L-BFGS
 practical, Newton-Cholesky.
 """
 
+import timeit
+
 import numpy as np
 import pytest
 import real_data
 from pinned import at_their_best
 from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
 from sklearn.metrics import log_loss, mean_absolute_error, mean_squared_error
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 import fastml
 
@@ -37,19 +39,27 @@ def standardised(name):
     return np.ascontiguousarray((X - X.mean()) / X.std(ddof=0)), y[X.index].to_numpy()
 
 
+class LimitedFit:
+    """A peer for `race`. Setting the count of BLAS threads is not timed."""
+
+    def __init__(self, model, data, threads, calls):
+        self._model, self._data, self._threads, self._calls = model, data, threads, calls
+
+    def seconds(self):
+        with threadpool_limits(self._threads):
+            return (
+                timeit.timeit(lambda: self._model.fit(*self._data), number=self._calls)
+                / self._calls
+            )
+
+
 def race_models(race, ours, peers, X, y, rounds=3):
-    controller = ThreadpoolController()
-
-    def fit(model, threads):
-        with controller.limit(limits=threads):
-            model.fit(X, y)
-
+    calls = 10 if X.size < 100_000 and rounds > 2 else 1
     fits = {
-        (name, threads): lambda model=model, threads=threads: fit(model, threads)
+        (name, threads): LimitedFit(model, (X, y), threads, calls)
         for name, model in peers.items()
         for threads in (1, None)
     }
-    calls = 10 if X.size < 100_000 and rounds > 2 else 1
     return at_their_best(race(lambda: ours.fit(X, y), fits, rounds, calls, warm_up=False))
 
 

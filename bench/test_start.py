@@ -24,7 +24,8 @@ PATHS = {
     "then `KMeans`": "fastml.KMeans(2).fit(X.astype('float32'))",
     "then `error_surface`": "fastml.error_surface(X[:, 0], y, loss='absolute_error')",
     "then `loss_landscape`": "fastml.loss_landscape(model, X, y)",
-    "then a first fit in float64": "fastml.LinearRegressor().fit(X, y)",
+    "then a first fit in float64": "fastml.MLPRegressor(max_iter=1, dtype='float64').fit(X, y)",
+    "then linear models": "fastml.LinearRegressor(loss='absolute_error').fit(X, y)",
 }
 TIME_EACH = """
 import sys, time, fastml

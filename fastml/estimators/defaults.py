@@ -108,7 +108,7 @@ def _trial(settings: dict[str, Any], problem: Problem, seed: int, tell: Callback
     return training.train(problem, recipe, start, tell)
 
 
-def is_smooth(problem: Problem, plain: Source) -> bool:
+def is_smooth(problem: Problem, plain: Source, n_jobs: Any) -> bool:
     """Whether a trial clearly does better on the `plain` source, which has no ramps.
 
     The answer depends on the data alone, so that models of one table share their preprocessing.
@@ -124,7 +124,7 @@ def is_smooth(problem: Problem, plain: Source) -> bool:
         architecture = Architecture(sizes, ("silu", "silu"), problem.architecture.dtype)
         data, held = (replace(part, source=source) for part in (ramped.data, ramped.validation))
         settings = _COMMON | {"solver": "adam", "rates": _rates(architecture, _RATE)}
-        settings |= {"batch_size": 32, "epochs": _TRIAL_UPDATES}
+        settings |= {"batch_size": 32, "epochs": _TRIAL_UPDATES, "n_jobs": n_jobs}
         end = _trial(settings, Problem(architecture, problem.loss, data, held), 0, None)
         losses.append(min(end.validation_losses))
     return losses[0] < _CLEARLY * losses[1]

@@ -72,7 +72,7 @@ class MLP(NetworkEstimator):
     ) -> tuple[Preprocessor, Problem]:
         plain, source = Prepared(preprocessor, problem.data.source).without_ramps()
         is_open = plain is not preprocessor and defaults.is_tuned(given, self._prepares)
-        if not (is_open and defaults.is_smooth(problem, source)):
+        if not (is_open and defaults.is_smooth(problem, source, given["n_jobs"])):
             return preprocessor, problem
         sizes = (source.inputs, *problem.architecture.sizes[1:])
         architecture = replace(problem.architecture, sizes=sizes)

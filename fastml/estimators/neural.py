@@ -270,7 +270,8 @@ def _recipe(settings: dict[str, Any], problem: Problem, stops_early: bool) -> Re
     if "rate" in settings:
         settings["rates"] = (settings.pop("rate"),) * len(problem.architecture.shapes)
     if not stops_early:
-        return Recipe(**settings | {"patience": None})
+        settings.pop("patience", None)
+        return Recipe(**settings)
     recipe = Recipe(**settings)
     # A falling rate brings its gains late, so it is given longer.
     patience = max(10, recipe.epochs // 2) if recipe.schedule in recipes.DECAYING else 10

@@ -1,4 +1,4 @@
-"""All Numba policy: flags, signatures, the disk cache and linking.
+"""Numba policy: signatures, names and linking. `caching` has the flags and the disk cache.
 
 There are three kinds of compiled function:
 
@@ -10,10 +10,8 @@ There are three kinds of compiled function:
 The first two take their one signature per dtype from their annotations.
 """
 
-import contextlib
 import hashlib
 import inspect
-import pickle
 import sys
 import types as python_types
 from collections.abc import Callable, Iterator
@@ -26,17 +24,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, event
-from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 
 from fastml.kernels import target
+from fastml.kernels.caching import FLAGS, Code, load_or_compile
 from fastml.kernels.memory import PointerType, StructType, annotations_of, numba_type
 from fastml.kernels.primitives import I8, I64, NumbaType, Site, Value, call, define, primitive
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-# No fastmath: NaN must survive, and sums must keep their order. Kernels ask for `fma` by name.
-_FLAGS = {"error_model": "numpy", "_nrt": False}
 
 
 def _fingerprint() -> str:
@@ -72,7 +67,7 @@ class _Unit:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self._compiled: dict[NumbaType, Any] = {}
+        self._compiled: dict[NumbaType, Code] = {}
 
     def name(self, real: NumbaType) -> str:
         module = self.function.__module__.rpartition(".")[2]
@@ -82,31 +77,23 @@ class _Unit:
         kinds = [numba_type(kind, real) for kind in annotations_of(self.function).values()]
         return kinds[-1](*kinds[:-1])
 
-    def build(self, real: NumbaType, decorator: Any, **flags: Any) -> Any:
+    def build(self, real: NumbaType, is_kernel: bool) -> Any:
+        """A kernel's entry point, or a routine's address."""
         with global_compiler_lock:
             if real not in self._compiled:
                 for callee in _routines_used_by(self.function):
                     callee.link(real)
-                self._compiled[real] = self._compile(real, decorator, _FLAGS | flags)
-            return self._compiled[real]
-
-    def _compile(self, real: NumbaType, decorator: Any, flags: dict[str, Any]) -> Any:
-        # A name of its own gives each signature its own cache files, so that processes
-        # that compile different dtypes at once cannot mix them up.
-        twin = python_types.FunctionType(self.function.__code__, self.function.__globals__)
-        twin.__qualname__ = self.name(real)
-        with event.install_listener("numba:run_pass", _ANNOUNCER):
-            try:
-                with contextlib.suppress(EOFError, pickle.UnpicklingError):
-                    return decorator(self.signature(real), cache=True, **flags)(twin)
-                FunctionCache(twin).flush()  # a crash has cut one of its files short
-                return decorator(self.signature(real), cache=True, **flags)(twin)
-            except (RuntimeError, OSError):  # nowhere to write the cache, or a full disk
-                return decorator(self.signature(real), **flags)(twin)
+                # A name of its own gives each signature its own cache files, so that processes
+                # that compile different dtypes at once cannot mix them up.
+                twin = python_types.FunctionType(self.function.__code__, self.function.__globals__)
+                twin.__qualname__ = self.name(real)
+                with event.install_listener("numba:run_pass", _ANNOUNCER):
+                    self._compiled[real] = load_or_compile(twin, self.signature(real), is_kernel)
+            return self._compiled[real].entry
 
     def link(self, real: NumbaType) -> None:
         """Make this routine callable by its symbol."""
-        llvm.add_symbol(self.name(real), self.build(real, numba.cfunc).address)
+        llvm.add_symbol(self.name(real), self.build(real, is_kernel=False))
 
 
 _ROUTINES: dict[Callable[..., Any], _Unit] = {}
@@ -178,9 +165,7 @@ class Kernel(dict[np.dtype[Any], Callable[..., Any]]):
         self._unit = _Unit(function)
 
     def __missing__(self, dtype: np.dtype[Any]) -> Callable[..., Any]:
-        real = numba.from_dtype(dtype)
-        dispatcher = self._unit.build(real, numba.njit, nogil=True, no_cfunc_wrapper=True)
-        self[dtype] = dispatcher.get_overload(self._unit.signature(real))
+        self[dtype] = self._unit.build(numba.from_dtype(dtype), is_kernel=True)
         return self[dtype]
 
 
@@ -192,4 +177,4 @@ def kernel(function: Callable[..., Any]) -> Kernel:
 def inline(function: F) -> F:
     """Compile `function` into its callers, for whatever types they pass."""
     flags = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast("F", numba.njit(**flags, **_FLAGS)(function))
+    return cast("F", numba.njit(**flags, **FLAGS)(function))
