@@ -47,12 +47,8 @@ def choose_route(
     capacity = max(1, min((1 << 15 if is_small else 1 << 21) // row_bytes // _TILE_ROWS, 6))
     capacity *= _TILE_ROWS
     if learns and not source.is_sparse and batch <= _LARGEST_WHOLE:
-        inputs, units = architecture.shapes[0]
-        is_top_heavy = architecture.activations and 3 * inputs * units > 2 * parameters
-        if is_top_heavy and inputs >= batch and units * itemsize >= 2 * _LEAST_STRIP_BYTES:
-            return Route(
-                batch, 0, batch, parts * (1 < parts <= units * itemsize // _LEAST_STRIP_BYTES)
-            )
+        if (strips := _most_strips(architecture, batch)) > 1:
+            return Route(batch, 0, batch, parts if 1 < parts <= strips else 0)
         may_halve = batch >= _LEAST_HALVED and parameters * itemsize <= _HALVED_BYTES
         if may_halve and 3 * work >= _LEAST_HALVED_WORK:
             half = round_up(batch, 8) // 2
@@ -63,6 +59,13 @@ def choose_route(
     affordable = int(work / (128 * parameters)) if learns else MAX_SHARDS
     most = max(1, min(MAX_SHARDS, affordable, -(-batch // capacity)))
     return Route(min(capacity, batch), 1 << most.bit_length() - 1, min(capacity, batch))
+
+
+def _most_strips(architecture: Architecture, batch: int) -> int:
+    """They pay if the first layer's weights outweigh the other parameters, and its outputs."""
+    (inputs, units), *later = architecture.shapes
+    pays = later and 3 * inputs * units > 2 * architecture.parameter_count and inputs >= batch
+    return units * architecture.dtype.itemsize // _LEAST_STRIP_BYTES if pays else 0
 
 
 def count_threads(

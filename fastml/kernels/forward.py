@@ -14,7 +14,7 @@ from fastml.kernels.table import read_rows
 from fastml.kernels.tile import PLAIN, RECTIFY
 from fastml.kernels.vectors import lanes
 
-_SCORED_VECTORS = 400
+_SCORED_INPUTS = 400  # over one lane's rows: 13 kB with 8 lanes
 
 
 @inline
@@ -95,6 +95,6 @@ def forward(worker: Worker, first: int, count: int, given: int, noise: tuple[int
     if not given:
         head = plan.layers[plan.depth - 1]
         # So few rows at once that they stay in the first-level cache for all units.
-        rows = (_SCORED_VECTORS // (head.inputs + 1) + 1) * lanes(worker.theta)
+        rows = (_SCORED_INPUTS // (head.inputs + 1) + 1) * lanes(worker.theta)
         for start in range(first, first + count, rows):
             _score(worker, head, start, min(rows, first + count - start))

@@ -128,10 +128,8 @@ def descend(
         added = slopes.second.data + (row * slopes.second.step - start)
         if row < span.rows:
             factor = splat(theta, slopes.factors.data[row * slopes.factors.step])
-            scaled, stop = (
-                slopes.first.data + (row * slopes.first.step - start),
-                start + span.columns,
-            )
+            scaled = slopes.first.data + (row * slopes.first.step - start)
+            stop = start + span.columns
         else:
             factor, alpha, shrink = splat(theta, 1.0), splat(theta, 0.0), splat(theta, 1.0)
             scaled, stop = slopes.biases + -start, end
