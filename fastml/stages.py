@@ -28,11 +28,12 @@ class Stages:
         source: Source,
         theta: Array | None = None,
         backwards: bool = False,
+        most_rows: int = 0,
     ) -> None:
         if source.inputs != architecture.sizes[0]:
             raise ValueError(f"X has {source.inputs} features; {architecture.sizes[0]} are needed.")
         self._source, self._dtype = source, architecture.dtype
-        capacity = min(source.rows, _CHUNK_CELLS // sum(architecture.sizes) + 48)
+        capacity = min(source.rows, most_rows or _CHUNK_CELLS // sum(architecture.sizes) + 48)
         needs = Needs(
             capacity, source.expanded_columns, source.is_sparse, backwards, input_gradient=backwards
         )
@@ -74,9 +75,9 @@ def _bare(inputs: int, dtype: np.dtype[Any]) -> Architecture:
     return Architecture((inputs, 1), (), dtype)
 
 
-def reader(source: Source, dtype: np.dtype[Any]) -> Stages:
+def reader(source: Source, dtype: np.dtype[Any], most_rows: int = 0) -> Stages:
     """For loading rows only."""
-    return Stages(_bare(source.inputs, dtype), source)
+    return Stages(_bare(source.inputs, dtype), source, most_rows=most_rows)
 
 
 def encoded_chunks(source: Source, dtype: np.dtype[Any]) -> Iterator[tuple[slice, Array]]:

@@ -13,6 +13,8 @@ from fastml.moments import FLOAT64, PARTS, part_rows
 from fastml.source import Source
 from fastml.stages import encoded, reader
 
+_CHUNK_ROWS = 128  # the depth of one block of the product
+
 
 def _row_work(source: Source, outputs: int) -> int:
     size = source.inputs + 1 + outputs
@@ -44,7 +46,8 @@ class Gram:
         self._job = Job(team=crew.team, parts=self._parts, count=len(firsts), rows_a_call=block)
 
     def _new_part(self, index: int) -> Sums:
-        stages, step = reader(self._source, FLOAT64), self._outs.strides[1] // FLOAT64.itemsize
+        stages = reader(self._source, FLOAT64, _CHUNK_ROWS)
+        step = self._outs.strides[1] // FLOAT64.itemsize
         return Sums(
             worker=stages.worker,
             position=0,

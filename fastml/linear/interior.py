@@ -17,6 +17,7 @@ from fastml.kernels.memory import aligned_zeros
 from fastml.kernels.target import lane_count
 from fastml.layout import round_up, row_step
 from fastml.linear.design import Design
+from fastml.losses import Loss
 from fastml.moments import FLOAT64, inverse
 
 _MOST_CELLS, _MOST_STEPS = 8e5, 60  # on more, L-BFGS needs fewer passes over the rows
@@ -100,23 +101,27 @@ def _zeros(rows: int, columns: int) -> Array:
     return aligned_zeros(rows * columns, FLOAT64).reshape(rows, columns)
 
 
-def minimise(
-    design: Design, quantile: float, scale: float, tell: Callable[[Array], str]
-) -> tuple[Array, str]:
-    """For `scale` times the pinball loss. The reason is "" if another method must go on."""
+def minimise(design: Design, loss: Loss, tell: Callable[[Array, float], str]) -> tuple[Array, str]:
+    """`tell` gets each point and its loss. The reason is "" if another method must go on."""
     source, shares = design.sample(design.data.rows)
     rows, roots = design.dense_rows(source), np.sqrt(np.append(design.penalties, 0))
     basis, point = _whitening(rows, roots), np.zeros((design.inputs + 1, 1))
     if not basis.size:
         return point, ""
-    y = design.data.targets.values[design.used_rows, 0].astype(np.float64)
-    bounds, ridge = scale * shares * np.array([[quantile], [1 - quantile]]), roots[:, None] * basis
+    targets, ridge = design.data.targets, roots[:, None] * basis
+    y = targets.values[design.used_rows, 0].astype(np.float64)
+    slopes = (1.0, 1.0) if loss.name == "absolute_error" else (loss.quantile, 1 - loss.quantile)
+    bounds = np.array(slopes)[:, None] * shares
     iterate = Iterate(rows @ basis, y, bounds, ridge.T @ ridge)
     for _ in range(_MOST_STEPS):
         with np.errstate(all="ignore"):
             if not iterate.advance():
                 break
         point = basis @ iterate.weights[:, None]
-        if reason := tell(point) or "gradient" * iterate.is_done():
+        value = np.vdot(bounds, np.maximum(_SIGNS * (y - rows @ point[:, 0]), 0))
+        if (
+            reason := tell(point, float(value * targets.scales[0]))
+            or "gradient" * iterate.is_done()
+        ):
             return point, reason
     return point, ""

@@ -12,7 +12,7 @@ from fastml.kernels.prediction import SCORE
 from fastml.linear import interior, newton
 from fastml.linear.design import FEW_COLUMNS, Design
 from fastml.linear.least_squares import least_squares
-from fastml.losses import REGRESSION_LOSSES
+from fastml.losses import REGRESSION_LOSSES, Loss
 from fastml.training import Callback, Problem, Recipe, State
 
 _EASINGS = 14  # the most rounds in which a corner is sharpened tenfold
@@ -29,22 +29,13 @@ def solve(problem: Problem, recipe: Recipe, start: State, callback: Callback | N
         progress.step(theta := design.theta(coefficients), error)
         return progress.finish(theta, "gradient")
     _check_size(problem.data.targets.values)
-    with full_gradient(design.architecture, loss, design.data, recipe.n_jobs, 20) as gradient:
-        search = _Search(design, problem, recipe, gradient, progress)
-        coefficients, reason = design.coefficients(start.theta), ""
-        if recipe.solver == "auto":
-            coefficients, reason = search.by_second_order(coefficients)
-        if not reason and loss.has_corner:
-            coefficients, reason = search.sharpen(coefficients)
-            gradient.use(loss)
-        elif not reason:
-            coefficients, reason = search.settle(coefficients)
-        if loss.has_corner or not search.steps:  # end the curve on the true loss
-            gradient(coefficients.ravel())
-            if search.steps:
-                progress.amend(gradient.reported_loss())
-            else:
-                progress.step(design.theta(coefficients), gradient.reported_loss())
+    steps, coefficients = _Steps(design, recipe, progress), design.coefficients(start.theta)
+    reason = ""
+    if recipe.solver == "auto" and loss.has_corner and interior.suits(design):
+        coefficients, reason = interior.minimise(design, loss, steps.note)
+    if not reason:
+        with full_gradient(design.architecture, loss, design.data, recipe.n_jobs, 20) as gradient:
+            coefficients, reason = _Search(design, loss, recipe, gradient, steps).run(coefficients)
     return progress.finish(design.theta(coefficients), reason)
 
 
@@ -55,18 +46,52 @@ def _check_size(targets: Array) -> None:
         raise ValueError(f"The largest value of y is {size:.3g} in size: rescale y.")
 
 
-class _Search:
-    def __init__(
-        self,
-        design: Design,
-        problem: Problem,
-        recipe: Recipe,
-        gradient: FullGradient,
-        progress: lbfgs.Progress,
-    ) -> None:
-        self.design, self.loss, self.recipe = design, problem.loss, recipe
-        self.gradient, self.progress, self.steps = gradient, progress, 0
+class _Steps:
+    """Counts the iterations of all methods together."""
+
+    def __init__(self, design: Design, recipe: Recipe, progress: lbfgs.Progress) -> None:
+        self.design, self.progress, self.taken = design, progress, 0
         self.limit = min(recipe.epochs, recipe.max_updates or recipe.epochs)
+
+    def note(self, coefficients: Array, loss: float) -> str:
+        """Returns the reason to stop, if there is one."""
+        self.taken += 1
+        reason = self.progress.step(self.design.theta(coefficients), loss)
+        return reason or ("max_iter" if self.taken >= self.limit else "")
+
+
+class _Search:
+    """The methods that follow the gradient."""
+
+    def __init__(
+        self, design: Design, loss: Loss, recipe: Recipe, gradient: FullGradient, steps: _Steps
+    ) -> None:
+        self.design, self.loss, self.recipe = design, loss, recipe
+        self.gradient, self.steps = gradient, steps
+
+    def run(self, coefficients: Array) -> tuple[Array, str]:
+        design, gradient, reason = self.design, self.gradient, ""
+        if self.recipe.solver == "auto" and self.loss.name == "log_loss" and newton.suits(design):
+            coefficients, reason = newton.minimise(
+                design,
+                gradient.crew,
+                self._penalised,
+                coefficients,
+                self.recipe.tol,
+                self._note_step,
+            )
+        if self.loss.has_corner:
+            coefficients, reason = self.sharpen(coefficients)
+            gradient.use(self.loss)
+        elif not reason:
+            coefficients, reason = self.settle(coefficients)
+        if self.loss.has_corner or not self.steps.taken:  # end the curve on the true loss
+            gradient(coefficients.ravel())
+            if self.steps.taken:
+                self.steps.progress.amend(gradient.reported_loss())
+            else:
+                self._note_step(coefficients)
+        return coefficients, reason
 
     def _penalised(self, coefficients: Array) -> tuple[float, Array]:
         value, slope = self.gradient(coefficients.ravel())
@@ -77,26 +102,8 @@ class _Search:
         return value + 0.5 * float(np.vdot(pull, coefficients[:-1])), slope
 
     def _note_step(self, coefficients: Array) -> str:
-        """The gradient was last taken there. Returns the reason to stop, if there is one."""
-        self.steps += 1
-        reason = self.progress.step(self.design.theta(coefficients), self.gradient.reported_loss())
-        return reason or ("max_iter" if self.steps >= self.limit else "")
-
-    def by_second_order(self, start: Array) -> tuple[Array, str]:
-        """The reason is "" if no such method suits the problem, or none got to the end."""
-        design, loss = self.design, self.loss
-        if loss.name == "log_loss" and newton.suits(design):
-            crew, tol = self.gradient.crew, self.recipe.tol
-            return newton.minimise(design, crew, self._penalised, start, tol, self._note_step)
-        if not (loss.has_corner and interior.suits(design)):
-            return start, ""
-
-        def measure(coefficients: Array) -> str:
-            self.gradient(coefficients.ravel())
-            return self._note_step(coefficients)
-
-        shape = (0.5, 2.0) if loss.name == "absolute_error" else (loss.quantile, 1.0)
-        return interior.minimise(design, *shape, measure)
+        """The gradient was last taken there."""
+        return self.steps.note(coefficients, self.gradient.reported_loss())
 
     def _curvature_and_size(self, coefficients: Array) -> tuple[float, float]:
         """Guesses at the loss's second derivative by a score, and at the size of the loss."""
@@ -123,7 +130,7 @@ class _Search:
             value, slope = self._penalised(at(u))
             return value / size, basis.apply_transposed(slope).ravel() / size
 
-        left = self.limit - self.steps
+        left = self.steps.limit - self.steps.taken
         if left < 1:
             return start, "max_iter"
         u, reason = lbfgs.minimise(
