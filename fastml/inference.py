@@ -115,10 +115,8 @@ class Inference:
         cells = source.matrix.data if source.is_sparse else source.matrix
         work = row_work(self._architecture, source.entries_per_row)
         size = min(_BLOCK_WORK, max(work * rows / 16, _BLOCK_WORK / 4))  # threads end together
-        block, kernel = (
-            round_up(int(size / work) + 1, layout.plan.capacity),
-            prediction.predict[dtype],
-        )
+        block = round_up(int(size / work) + 1, layout.plan.capacity)
+        kernel = prediction.predict[dtype]
 
         def run() -> Array:
             if theta is not self._theta:

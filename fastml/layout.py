@@ -77,7 +77,7 @@ class Layout:
         self.strip_plans = self._place_strips()
 
     def _cut_strips(self) -> list[Layer]:
-        """Each is stored as a layer of its own, so that no two share a page of weights."""
+        """Each is stored as a layer of its own, so that its weights lie together."""
         if not self.needs.strips:
             return []
         first, count = self.layers[0], self.needs.strips

@@ -91,7 +91,7 @@ def for_each(function: Callable[[T], object], items: Iterable[T], threads: int) 
     After an error or Ctrl-C the items under way finish, and no more are begun.
     """
     pending = list(items)[::-1]
-    if len(pending) == 1:  # too short a job to count against the budget
+    if len(pending) == 1:
         function(pending[0])
         return
     errors: list[BaseException] = []

@@ -83,3 +83,8 @@ def test_an_unbuilt_checkout_says_how_to_build_it(tmp_path):
     command = [sys.executable, "-c", "from fastml import Pocket"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert f"not built for this Python. In {tmp_path}, run `pip install -e .`" in result.stderr
+
+
+def test_cached_kernels_load_without_numbas_library_of_functions(expected):
+    script = SCRIPT + "assert 'numba.np.arraymath' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, "float32"], check=True, capture_output=True)

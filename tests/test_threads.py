@@ -1,6 +1,8 @@
 """Threads change no bit, keep to their budget, and are gone when a call ends."""
 
 import multiprocessing
+import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -180,3 +182,16 @@ def test_trials_find_the_quicker_way_and_follow_a_change(together, alone):
             seconds += (cost := costs[crew.team.active == 1])
             trials.note(50, cost)
         assert seconds < 1.07 * 10_000
+
+
+@pytest.mark.skipif(sys.platform != "linux" or threads.core_limit() < 2, reason="needs two cores")
+def test_a_helper_keeps_off_one_core_and_the_caller_stays_free():
+    allowed, seen, both = os.sched_getaffinity(0), [], threading.Barrier(2)
+
+    def look(_):
+        both.wait(30)
+        seen.append(len(os.sched_getaffinity(0)))
+
+    threads.for_each(look, range(2), 2)
+    assert sorted(seen) == [len(allowed) - 1, len(allowed)]
+    assert os.sched_getaffinity(0) == allowed

@@ -30,15 +30,15 @@ class _LoadingContext:
         return getattr(cpu_target.target_context, name)
 
 
-def load_or_compile(function: Callable[..., Any], signature: Any, for_python: bool) -> Code:
+def load_or_compile(function: Callable[..., Any], signature: Any, is_kernel: bool) -> Code:
     try:
-        cached = _load(function, signature, for_python)
-        return cached or _compile(function, signature, for_python, cache=True)
+        cached = _load(function, signature, is_kernel)
+        return cached or _compile(function, signature, is_kernel, cache=True)
     except (RuntimeError, OSError):  # nowhere to write the cache, or a full disk
-        return _compile(function, signature, for_python, cache=False)
+        return _compile(function, signature, is_kernel, cache=False)
 
 
-def _load(function: Callable[..., Any], signature: Any, for_python: bool) -> Code | None:
+def _load(function: Callable[..., Any], signature: Any, is_kernel: bool) -> Code | None:
     cache = FunctionCache(function)
     try:
         found = cache.load_overload(signature, _LoadingContext())
@@ -47,14 +47,14 @@ def _load(function: Callable[..., Any], signature: Any, for_python: bool) -> Cod
         return None
     if found is None:
         return None
-    if for_python:
+    if is_kernel:
         return Code(found.entry_point, found)
     return Code(found.library.get_pointer_to_function(found.fndesc.llvm_cfunc_wrapper_name), found)
 
 
-def _compile(function: Callable[..., Any], signature: Any, for_python: bool, cache: bool) -> Code:
+def _compile(function: Callable[..., Any], signature: Any, is_kernel: bool, cache: bool) -> Code:
     flags = FLAGS | {"cache": cache}
-    if for_python:
+    if is_kernel:
         dispatcher = numba.njit(signature, nogil=True, no_cfunc_wrapper=True, **flags)(function)
         return Code(dispatcher.get_overload(signature), dispatcher)
     callback = numba.cfunc(signature, **flags)(function)
