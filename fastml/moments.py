@@ -20,7 +20,7 @@ from fastml.source import Encoding, Source
 FLOAT64 = np.dtype(np.float64)
 _LANES = lane_count(FLOAT64)
 _BLOCK_ENTRIES = 1 << 14
-PARTS = 4
+PARTS = 4  # sums over many rows are kept apart in these, so that threads change no bit
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,12 @@ class Moments:
     def merged(self, other: "Moments") -> "Moments":
         """Those of both sets of rows (Chan, Golub and LeVeque, 1979)."""
         weights = self.weights + other.weights
-        share = np.divide(other.weights, weights, out=np.zeros_like(weights), where=weights > 0)
+        rest, share = np.array([self.weights, other.weights]) / np.where(weights > 0, weights, 1)
         gap = other.means - self.means
-        within = np.hypot(self.deviations * np.sqrt(1 - share), other.deviations * np.sqrt(share))
-        deviations = np.hypot(within, gap * np.sqrt(share * (1 - share)))
-        return Moments(weights, self.means + share * gap, deviations, self.missing + other.missing)
+        within = np.hypot(self.deviations * np.sqrt(rest), other.deviations * np.sqrt(share))
+        deviations = np.hypot(within, gap * np.sqrt(share * rest))
+        means = np.where(share > rest, other.means - rest * gap, self.means + share * gap)
+        return Moments(weights, means, deviations, self.missing + other.missing)
 
     @property
     def root_mean_squares(self) -> Array:
@@ -75,7 +76,7 @@ def column_moments(matrix: Matrix, weights: Array | None = None, n_jobs: Any = N
 
 
 def part_rows(rows: int, row_work: int) -> int:
-    """Of each part whose sums are kept apart, so that threads change no bit."""
+    """The rows in each of the `PARTS`; a short job has only one."""
     return -(-rows // PARTS) if rows * row_work > 2 * threads.WORK_PER_THREAD else rows
 
 

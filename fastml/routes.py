@@ -32,7 +32,7 @@ class Route(NamedTuple):
 
     capacity: int  # rows at once
     shards: int  # 0: the batch is taken whole
-    half: int  # rows that are summed together
+    half: int  # rows that one chain of a sum runs over: a half, or else `capacity`
     strips: int = 0  # of the first layer: one a part, or none
 
 

@@ -72,17 +72,25 @@ def _claim(threads: int) -> Iterator[None]:
             _claims.remove(threads)
 
 
-def _start(function: Callable[..., object], *arguments: Any) -> threading.Thread:
-    """A helper thread, kept off the caller's core.
+def _start(
+    helpers: list[threading.Thread], function: Callable[..., object], *arguments: Any
+) -> None:
+    """Add a helper thread, kept off the caller's core.
 
     In a virtual machine Linux tends to leave the two on one core for their first milliseconds.
     """
     helper = threading.Thread(target=function, args=arguments, name="fastml", daemon=True)
+    helpers.append(helper)  # first, as Ctrl-C may come while it starts
     helper.start()
     if sys.platform == "linux" and helper.native_id:
         with contextlib.suppress(OSError):  # it has ended already, or there is no other core
             os.sched_setaffinity(helper.native_id, os.sched_getaffinity(0) - {_LIBC.sched_getcpu()})
-    return helper
+
+
+def _join(helpers: list[threading.Thread]) -> None:
+    while helpers:
+        if (helper := helpers.pop()).is_alive():
+            helper.join()
 
 
 def for_each(function: Callable[[T], object], items: Iterable[T], threads: int) -> None:
@@ -95,6 +103,7 @@ def for_each(function: Callable[[T], object], items: Iterable[T], threads: int) 
         function(pending[0])
         return
     errors: list[BaseException] = []
+    helpers: list[threading.Thread] = []
 
     def drain() -> None:
         try:
@@ -108,11 +117,14 @@ def for_each(function: Callable[[T], object], items: Iterable[T], threads: int) 
             pending.clear()
             errors.append(error)
 
-    with _claim(threads), contextlib.ExitStack() as ending:
-        for _ in range(threads - 1):
-            ending.callback(_start(drain).join)
-            ending.callback(pending.clear)
-        drain()
+    with _claim(threads):
+        try:
+            for _ in range(threads - 1):
+                _start(helpers, drain)
+            drain()
+        finally:
+            pending.clear()
+            _join(helpers)
     if errors:
         raise errors[0]
 
@@ -132,7 +144,7 @@ class Crew:
         self._claims.enter_context(_claim(self.parts))
         try:
             for part in range(1, self.parts):
-                self._helpers.append(_start(team.assist[self._dtype], self.team, part))
+                _start(self._helpers, team.assist[self._dtype], self.team, part)
         except BaseException:
             self.__exit__()
             raise
@@ -148,5 +160,4 @@ class Crew:
     def __exit__(self, *_error: object) -> None:
         self._board[team.DISMISSED] = 1
         self._claims.close()
-        while self._helpers:
-            self._helpers.pop().join()
+        _join(self._helpers)

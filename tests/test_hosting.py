@@ -93,12 +93,14 @@ def assert_hears_ctrl_c(job):
     """Counted in this thread's CPU seconds, which other programs do not stretch."""
     threads, start = threading.enumerate(), time.thread_time()
     alarm = signal.signal(signal.SIGVTALRM, signal.default_int_handler)  # what Ctrl-C runs
+    gc.disable()  # Hypothesis hooks the collector, and an interrupt inside that hook is lost
     try:
         with pytest.raises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
             job()
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        gc.enable()
         signal.signal(signal.SIGVTALRM, alarm)
     assert time.thread_time() - start < 1.2
     assert threading.enumerate() == threads

@@ -109,3 +109,20 @@ def test_a_span_past_float64_is_refused(monkeypatch, work):
     monkeypatch.setattr(threads, "WORK_PER_CALL", work)
     with pytest.raises(ValueError, match="spans more than float64"):
         moments.column_moments(np.array([[-1.5e308], [1.5e308]]))
+
+
+@pytest.mark.parametrize("work", [1e9, 1e5])
+@pytest.mark.parametrize("far_rows", [1, 1500])
+def test_far_rows_of_next_to_no_weight(monkeypatch, far_rows, work):
+    monkeypatch.setattr(threads, "WORK_PER_CALL", work)
+    X, weights = 3 + np.random.default_rng(0).normal(size=(3000, 2)), np.ones(3000)
+    X[:far_rows], weights[:far_rows] = [1e17, 1e25], 1e-40
+    found, (_, means, deviations) = (
+        moments.column_moments(X, weights),
+        reference.moments.column_moments(X, weights),
+    )
+    np.testing.assert_allclose([found.means, found.deviations], [means, deviations], rtol=1e-10)
+
+
+def test_a_table_without_columns():
+    assert moments.column_moments(np.zeros((3, 0))).means.shape == (0,)

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -195,3 +196,17 @@ def test_a_helper_keeps_off_one_core_and_the_caller_stays_free():
     threads.for_each(look, range(2), 2)
     assert sorted(seen) == [len(allowed) - 1, len(allowed)]
     assert os.sched_getaffinity(0) == allowed
+
+
+def test_an_interrupt_while_a_helper_starts_ends_the_work(monkeypatch):
+    done, start, before = [], threading.Thread.start, threading.active_count()
+
+    def interrupted(thread):
+        start(thread)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        threads.for_each(lambda item: done.append(time.sleep(0.01)), range(1000), 2)
+    assert len(done) < 1000
+    assert threading.active_count() == before

@@ -27,7 +27,7 @@ class Sums(Struct):
 
 
 @struct
-class Job(Struct):
+class Products(Struct):
     team: Team
     parts: list[Sums]
     count: int
@@ -71,7 +71,7 @@ def _add_products(sums: Sums, weights: Doubles, first: int, last: int) -> None:
 
 
 @routine
-def _add_parts(job: Job, thread: int) -> None:
+def _add_parts(job: Products, thread: int) -> None:
     for index in range(thread, job.count, job.team.active):
         sums = job.parts[index]
         last = min(sums.position + job.rows_a_call, sums.stop)
@@ -80,6 +80,6 @@ def _add_parts(job: Job, thread: int) -> None:
 
 
 @kernel
-def add_gram(job: Job) -> None:
+def add_gram(job: Products) -> None:
     """Add Σ w·aaᵀ for a = (inputs, 1, targets) over the next rows of each part."""
     share(job.team, task_address(_add_parts, job), job)

@@ -7,7 +7,7 @@ from fastml.kernels.product import Ends, Matrix, Shape, Strided, multiply
 from fastml.kernels.tile import PLAIN
 from fastml.kernels.vectors import Vector, at_least, fma, lanes, largest, load, splat, store, total
 
-# The lines of `Iterate.lines`. A residual is ABOVE - BELOW. Its pull is UPPER - UPPER_SLACK, and
+# The lines of `Point.lines`. A residual is ABOVE - BELOW. Its pull is UPPER - UPPER_SLACK, and
 # equally LOWER_SLACK - LOWER. A step moves the pull by -CHANGE and the two parts by RISE and FALL.
 LINES = 11
 ABOVE, BELOW, UPPER_SLACK, LOWER_SLACK, UPPER, LOWER = range(6)
@@ -16,7 +16,7 @@ REACH = 0.9995  # of the way to the boundary
 
 
 @struct
-class Iterate(Struct):
+class Point(Struct):
     count: int  # rows, in whole vectors
     size: int  # weights
     step: int  # between the rows of `rows`, `weighed` and `normal`
@@ -33,23 +33,23 @@ class Iterate(Struct):
 
 
 @inline
-def _get(it: Iterate, line: int, i: int) -> Vector:
+def _get(it: Point, line: int, i: int) -> Vector:
     return load(it.lines + (line * it.count + i))
 
 
 @inline
-def _put(it: Iterate, line: int, i: int, vector: Vector) -> None:
+def _put(it: Point, line: int, i: int, vector: Vector) -> None:
     store(it.lines + (line * it.count + i), vector)
 
 
 @inline
-def _ratios(it: Iterate, i: int) -> tuple[Vector, Vector]:
+def _ratios(it: Point, i: int) -> tuple[Vector, Vector]:
     upper, lower = _get(it, UPPER_SLACK, i), _get(it, LOWER_SLACK, i)
     return _get(it, ABOVE, i) / upper, _get(it, BELOW, i) / lower
 
 
 @routine
-def _aim(it: Iterate, centre: float, bend: float) -> None:
+def _aim(it: Point, centre: float, bend: float) -> None:
     """Set `wanted` for a step that brings every part times its slack to `centre`.
 
     RISE and FALL become the changes that the parts would need if the slacks stood still.
@@ -66,7 +66,7 @@ def _aim(it: Iterate, centre: float, bend: float) -> None:
 
 
 @routine
-def _follow(it: Iterate, d_weights: Floats) -> None:
+def _follow(it: Point, d_weights: Floats) -> None:
     """The step that goes with this change of the weights, and how much of it keeps all positive."""
     moves, zeros = Matrix(it.lines + CHANGE * it.count, 0), Matrix(it.lines + ZEROS * it.count, 0)
     columns, shape = Matrix(it.columns, it.count), Shape(1, it.count, it.size)
@@ -88,7 +88,7 @@ def _follow(it: Iterate, d_weights: Floats) -> None:
 
 
 @routine
-def _gap_after(it: Iterate, moves: int) -> float:
+def _gap_after(it: Point, moves: int) -> float:
     """The sum of parts times slacks at the end of the step, which is taken if `moves`."""
     gap = splat(it.lines, 0.0)
     for i in range(0, it.count, lanes(it.lines)):
@@ -105,7 +105,7 @@ def _gap_after(it: Iterate, moves: int) -> float:
 
 
 @kernel
-def predict(it: Iterate) -> None:
+def predict(it: Point) -> None:
     """Set `normal`, and `wanted` for a step straight to the optimum."""
     stiffness, zeros = it.lines + PUSH * it.count, Matrix(it.lines + ZEROS * it.count, 0)
     for i in range(0, it.count, lanes(stiffness)):
@@ -121,13 +121,13 @@ def predict(it: Iterate) -> None:
 
 
 @kernel
-def correct(it: Iterate, d_weights: Floats) -> None:
+def correct(it: Point, d_weights: Floats) -> None:
     """Set `wanted` anew, by how far the predicted step would get."""
     _follow(it, d_weights)
     _aim(it, (_gap_after(it, 0) / it.gap) ** 3 * it.gap / (2 * it.count), 1.0)
 
 
 @kernel
-def move(it: Iterate, d_weights: Floats) -> None:
+def move(it: Point, d_weights: Floats) -> None:
     _follow(it, d_weights)
     it.gap = _gap_after(it, 1)

@@ -152,7 +152,8 @@ def _convert_rows(table: Table, picked: Ints, count: int, out: Matrix) -> int:
 @routine
 def read_rows(table: Table, picked: Ints, count: int, out: Matrix) -> int:
     """Copy dense rows into `out`. Returns whether all that it wrote is finite."""
-    if table.kind > _FLOAT64 or table.column_step != 4 << table.kind:
+    itemsize = 4 if table.kind == _FLOAT32 else 8 if table.kind == _FLOAT64 else 0
+    if not (itemsize and table.column_step == itemsize and table.columns):
         return _convert_rows(table, picked, count, out)
     size = table.columns * table.column_step
     ahead = _LINES_AHEAD * CACHE_LINE // (size + CACHE_LINE) + 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml import threads
 from fastml.checks import Array
-from fastml.kernels.gram import Job, Sums, add_gram
+from fastml.kernels.gram import Products, Sums, add_gram
 from fastml.kernels.memory import aligned_zeros
 from fastml.layout import row_step
 from fastml.moments import FLOAT64, PARTS, part_rows
@@ -43,7 +43,9 @@ class Gram:
         self._outs = outs.reshape(len(firsts), size, -1)[:, :, :size]
         self._parts = [self._new_part(index) for index in range(len(firsts))]
         block = int(threads.WORK_PER_CALL * 4 / work) + 1
-        self._job = Job(team=crew.team, parts=self._parts, count=len(firsts), rows_a_call=block)
+        self._job = Products(
+            team=crew.team, parts=self._parts, count=len(firsts), rows_a_call=block
+        )
 
     def _new_part(self, index: int) -> Sums:
         stages = reader(self._source, FLOAT64, _CHUNK_ROWS)

@@ -59,7 +59,7 @@ class Iterate:
         self.bounds[:, :used], self.bounds[:, used:] = bounds, bounds[:, :1]
         self.slacks[:] = self.bounds
         self._used, self._normal, self._wanted = used, _zeros(size, step)[:, :size], np.zeros(size)
-        self._record = kernels.Iterate(
+        self._record = kernels.Point(
             count=count,
             size=size,
             step=step,
@@ -75,7 +75,8 @@ class Iterate:
 
     def advance(self) -> bool:
         """One step; False if the equations have become singular."""
-        record, normal, pull = self._record, self._normal, np.zeros(1)
+        record, normal = self._record, self._normal
+        pull: Array | float = 0.0
         kernels.predict[FLOAT64](record)
         if self._penalties is not None:
             normal, pull = normal + self._penalties, self._penalties @ self.weights
