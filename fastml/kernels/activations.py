@@ -8,7 +8,19 @@ from fastml.kernels.memory import Floats
 from fastml.kernels.product import Matrix
 from fastml.kernels.randomness import draw_short
 from fastml.kernels.stacks import STACK, load_stack, store_stack
-from fastml.kernels.vectors import Vector, as_element, at_least, clip, fma, lanes, splat, where
+from fastml.kernels.vectors import (
+    Vector,
+    as_element,
+    at_least,
+    clip,
+    fma,
+    keep_first,
+    lanes,
+    load,
+    splat,
+    store,
+    where,
+)
 
 ACTIVATIONS = ("identity", "relu", "sigmoid", "hard_sigmoid", "tanh", "silu")
 IDENTITY, RELU, SIGMOID, HARD_SIGMOID, TANH, SILU = range(len(ACTIVATIONS))
@@ -36,7 +48,12 @@ def _value_and_slope(kind: int, z: Vector) -> tuple[Vector, Vector]:
 @routine
 def activate(kind: int, values: Matrix, rows: int, units: int, slopes: Floats) -> None:
     """In place. `slopes` gets the derivatives, unless it is null. Padding becomes zero."""
-    for unit in range(0, units, lanes(slopes)):
+    width = lanes(slopes)
+    last, count = (units - 1) // width * width, (units - 1) % width + 1
+    is_lone = rows == 1
+    if is_lone:  # its own vectors make up the stacks
+        values, rows, units = Matrix(values.data, width), last // width + 1, width
+    for unit in range(0, units, width):
         for row in range(0, rows, STACK):
             cell = row * values.step + unit
             z = load_stack(values.data + cell, values.step, rows - row)
@@ -44,6 +61,10 @@ def activate(kind: int, values: Matrix, rows: int, units: int, slopes: Floats) -
             store_stack(values.data + cell, values.step, rows - row, value, units - unit)
             if slopes:
                 store_stack(slopes + cell, values.step, rows - row, slope, units - unit)
+    if is_lone:
+        store(values.data + last, keep_first(load(values.data + last), count))
+        if slopes:
+            store(slopes + last, keep_first(load(slopes + last), count))
 
 
 @routine
