@@ -3,6 +3,7 @@
 The work of *Training networks* on 30 log-uniform draws: 1 to 1,024 inputs and units, 1 to 6
 layers, 1 to 30 outputs, batches of 1 to 4,096, and 100 to a million rows. A job of more than a
 few seconds is drawn again. The five worst are listed. `FASTML_BENCH_SEED` draws other shapes.
+Very short fits pull the mean down, so it depends on the draw: seed 7 gives 1.88×, a miss.
 """
 
 import os
