@@ -18,5 +18,6 @@ def draw(times, path):
     ax.set_xticks(places, labels, fontsize=9)
     ax.set(ylabel="speed (JAX = 1)", title="Ten epochs of Adam; higher is faster")
     ax.spines[["top", "right"]].set_visible(False)
+    ax.margins(y=0.2)  # room for the legend above the tallest bar
     ax.legend(frameon=False, ncols=4)
     figure.savefig(path, dpi=110)
