@@ -43,10 +43,7 @@ class Design:
         self._is_as_given = source.encoding.allows_nan and not source.is_sparse  # prepared already
         if not self._is_as_given:
             source = self._standardised(source, _LARGEST_FACTOR if recipe.alpha else np.inf)
-        targets = (
-            data.targets if data.subset is None else replace(data.targets, weights=self.weights)
-        )
-        self.data = Dataset(source, targets)
+        self.data = Dataset(source, replace(data.targets, weights=self.weights))
         self.penalties = recipe.alpha * self.factors * self.factors  # one an input
 
     def _standardised(self, source: Source, largest_factor: float) -> Source:
